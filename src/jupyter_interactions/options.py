@@ -1,0 +1,98 @@
+"""The one option table. The magics' parser, their help, completion and `ask()` all read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from .errors import InputError, did_you_mean
+from .settings import THINKING, TIERS
+
+
+@dataclass(frozen=True)
+class Option:
+    flags: tuple[str, ...]
+    metavar: str
+    help: str
+    kind: type = str
+    choices: tuple[str, ...] = ()
+    minimum: int | None = None
+
+    def check(self, value: Any) -> None:
+        flag = self.flags[-1]
+        if self.choices and value not in self.choices:
+            raise InputError(f"{flag} takes {', '.join(self.choices)}; not {value!r}.")
+        if self.kind is int and (not isinstance(value, int) or isinstance(value, bool)):
+            raise InputError(f"{flag} takes a whole number, not {value!r}.")
+        if self.kind is str and not isinstance(value, str):
+            raise InputError(f"{flag} takes text, not {type(value).__name__}.")
+        if self.minimum is not None and value < self.minimum:
+            raise InputError(f"{flag} must be at least {self.minimum}.")
+
+
+def _option(flags: str, metavar: str, help: str, kind: type = str, **more: Any) -> Any:
+    option = Option(tuple(flags.split()), metavar, help, kind, **more)
+    return field(default={bool: False, list: ()}.get(kind), metadata={"option": option})
+
+
+def _switch(flags: str, help: str) -> Any:
+    return _option(flags, "", help, bool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    model: str | None = _option("-m --model", "ID", "The model. `local` is the local model.")
+    system: str | None = _option(
+        "-s --system", "TEXT", "System instruction; holds for the turns that descend from this one."
+    )
+    think: str | None = _option("--think", "LEVEL", "How long the model thinks.", choices=THINKING)
+    tier: str | None = _option("--tier", "TIER", "Billing tier.", choices=TIERS)
+    max_tokens: int | None = _option("--max-tokens", "N", "Limit the answer's length.", int, minimum=1)
+    seed: int | None = _option("--seed", "N", "Seed for sampling.", int)
+    chain: str | None = _option("-c --chain", "NAME", "Use that chain for this turn.")
+    new: bool = _switch("--new", "Start the conversation afresh here.")
+    alone: bool = _switch("--alone", "No history, and leaves the chain where it is.")
+    after: Any = _option("--after", "NAME", "Continue from a job or an earlier turn.", object)
+    fresh: bool = _switch("--fresh", "Ask again even though the journal has an answer.")
+    no_store: bool = _switch("--no-store", "Keep this turn and its descendants off the server's store.")
+    out: str | None = _option("-o --out", "NAME", "Bind the value to a variable.")
+    quiet: bool = _switch("-q --quiet", "No output.")
+
+    def __post_init__(self) -> None:
+        given = {name for name in TABLE if self.has(name)}
+        for name in given:
+            TABLE[name].check(getattr(self, name))
+        for first, second, reason in _CONFLICTS:
+            if first in given and second in given:
+                flags = f"{TABLE[first].flags[-1]} and {TABLE[second].flags[-1]}"
+                raise InputError(f"{flags} cannot be combined: {reason}. Remove one.")
+        for name, needed in _NEEDS:
+            if name in given and needed not in given:
+                raise InputError(f"{TABLE[name].flags[-1]} works only with {TABLE[needed].flags[-1]}.")
+        if self.out is not None and not self.out.isidentifier():
+            raise InputError(f"--out needs a variable's name, such as `answer`; not {self.out!r}.")
+
+    def has(self, name: str) -> bool:
+        value = getattr(self, name)
+        return not (value is None or value is False or (TABLE[name].kind is list and not value))
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        """Options from keyword arguments."""
+        for name in given.keys() - TABLE.keys():
+            raise InputError(f"There is no option {name!r}.{did_you_mean(name, TABLE)}")
+        single: dict[str, Any] = {
+            name: [value]
+            for name, value in given.items()
+            if TABLE[name].kind is list and value is not None and not isinstance(value, list | tuple)
+        }
+        return cls(**given | single)
+
+
+TABLE: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Options)}
+
+_CONFLICTS: Sequence[tuple[str, str, str]] = (
+    ("new", "after", "each says where the turn starts"),
+    ("alone", "after", "each says where the turn starts"),
+    ("alone", "new", "--alone leaves the chain where it is, and --new restarts it"),
+)
+_NEEDS: Sequence[tuple[str, str]] = ()

@@ -1,0 +1,172 @@
+"""Steps, content blocks and token counts, in the shapes that the API uses."""
+
+import base64
+import hashlib
+import io
+import json
+import wave
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+MEDIA = ("image", "audio", "video", "document")
+
+_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+class Step(dict[str, Any]):
+    """One step as the service sent it. Its fields read as keys or as attributes: `step.type`."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"A {self.get('type')} step has no field {name!r}.") from None
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """Token counts. `input` includes `cached`; `thought` is counted apart from `output`."""
+
+    input: int = 0
+    cached: int = 0
+    thought: int = 0
+    output: int = 0
+
+    @classmethod
+    def from_wire(cls, usage: Json) -> "Usage":
+        def count(name: str) -> int:
+            return int(usage.get(f"total_{name}_tokens") or 0)
+
+        return cls(count("input") + count("tool_use"), count("cached"), count("thought"), count("output"))
+
+    @property
+    def total(self) -> int:
+        return self.input + self.thought + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.cached + other.cached,
+            self.thought + other.thought,
+            self.output + other.output,
+        )
+
+
+@dataclass(frozen=True)
+class Media:
+    """An image, sound, video or document that the model made. It has `data` or a `uri`."""
+
+    kind: str
+    mime_type: str
+    data: bytes = field(repr=False)
+    uri: str | None = None
+
+    @classmethod
+    def from_block(cls, block: Json) -> "Media":
+        mime_type = str(block.get("mime_type") or "application/octet-stream")
+        try:
+            data = base64.b64decode(block.get("data") or "")
+        except ValueError:
+            data = b""
+        if data and mime_type.lower().startswith("audio/l16"):  # bare samples, which no browser plays
+            buffer = io.BytesIO()
+            with wave.open(buffer, "wb") as sound:
+                sound.setnchannels(block.get("channels") or 1)
+                sound.setsampwidth(2)
+                sound.setframerate(block.get("sample_rate") or block.get("rate") or 24_000)
+                sound.writeframes(data)
+            mime_type, data = "audio/wav", buffer.getvalue()
+        return cls(block["type"], mime_type, data, block.get("uri"))
+
+    def save(self, path: str | Path) -> None:
+        Path(path).write_bytes(self.data)
+
+    def _repr_mimebundle_(self, **_: object) -> Json:
+        shown = self.mime_type in ("image/png", "image/jpeg", "image/gif", "image/webp")
+        return {self.mime_type: base64.b64encode(self.data).decode()} if shown else {}
+
+
+def digest(*parts: Any) -> str:
+    """A stable hash of JSON values."""
+    return hashlib.sha256(_canonical(parts).encode()).hexdigest()[:32]
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def media_block(kind: str, mime_type: str, data: bytes) -> Json:
+    return {"type": kind, "mime_type": mime_type, "data": base64.b64encode(data).decode()}
+
+
+def user_input(*blocks: Json) -> Json:
+    return {"type": "user_input", "content": list(blocks)}
+
+
+def model_output(text: str) -> Json:
+    return {"type": "model_output", "content": [text_block(text)]}
+
+
+def text_in(content: Any) -> str:
+    """The text of a content list or of a tool's result."""
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content):
+        return "\n\n".join(str(block.get("text", f"[{block['type']}]")) for block in content)
+    return "" if content is None else json.dumps(content, ensure_ascii=False, indent=1)
+
+
+def output_blocks(steps: Iterable[Json]) -> Iterator[Json]:
+    for step in steps:
+        if step.get("type") == "model_output":
+            yield from step.get("content") or ()
+
+
+def answer_text(steps: Iterable[Json]) -> str:
+    """What the model wrote, without its thoughts and calls."""
+    texts = [
+        "".join([block.get("text", "") for block in step.get("content") or ()])
+        for step in steps
+        if step.get("type") == "model_output"
+    ]
+    return "\n\n".join(filter(None, texts))
+
+
+def open_calls(steps: list[Json]) -> list[Json]:
+    """The function calls that have no result yet. A managed agent answers some of its calls itself."""
+    answered = {step.get("call_id") for step in steps if step.get("type") == "function_result"}
+    return [step for step in steps if step.get("type") == "function_call" and step.get("id") not in answered]
+
+
+def estimate_tokens(value: Any) -> int:
+    """A rough count, for requests that the service did not count: four bytes of text to a token."""
+    if isinstance(value, str):
+        return (len(value.encode(errors="replace")) + 3) // 4
+    if isinstance(value, list):
+        return sum(map(estimate_tokens, value))
+    if not isinstance(value, dict):
+        return 0
+    if value.get("type") in MEDIA:
+        return 1_100
+    return sum(estimate_tokens(item) for name, item in value.items() if name not in ("type", "signature"))
+
+
+def size_label(size: float) -> str:
+    for unit in ("bytes", "KB", "MB"):
+        if size < 1000:
+            return f"{size:.0f} {unit}" if unit == "bytes" or size >= 100 else f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} GB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def clip(text: str, limit: int) -> str:
+    """One line of at most `limit` characters."""
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
