@@ -1,0 +1,164 @@
+"""Answers from a local model, through any chat-completions endpoint."""
+
+import json
+import secrets
+from collections.abc import AsyncGenerator
+
+import httpx2
+
+from ..api.sse import EventReader
+from ..steps import Json, estimate_tokens, text_in
+from .source import Answer, Refusal, Request, usage
+
+_SAMPLING = {
+    "max_output_tokens": "max_tokens",
+    "seed": "seed",
+    "temperature": "temperature",
+    "stop_sequences": "stop",
+}
+
+
+def _lacks(feature: str) -> Refusal:
+    return Refusal(400, f"The local model does not support {feature}; that needs Gemini.")
+
+
+class ChatModel:
+    signs = False
+
+    def __init__(self, url: str, model: str, key: str = "") -> None:
+        self.label = f"local {model}"
+        self._model = model
+        self._url = url.rstrip("/").removesuffix("/chat/completions")
+        if httpx2.URL(self._url).path == "/":
+            self._url += "/v1"
+        self._http = httpx2.AsyncClient(
+            headers={"authorization": f"Bearer {key}"} if key else {},
+            timeout=httpx2.Timeout(None, connect=10),
+            trust_env=False,  # a proxy would take the data off the machine
+        )
+
+    async def answer(self, request: Request) -> Answer:
+        body = chat_request(request) | {"model": self._model}
+        try:
+            call = self._http.build_request("POST", self._url + "/chat/completions", json=body)
+            response = await self._http.send(call, stream=True)
+        except httpx2.HTTPError as error:
+            message = f"The local model's server does not answer ({error}). Start it, or check `local_url`."
+            raise Refusal(502, message) from None
+        if response.status_code != 200:
+            detail = (await response.aread()).decode(errors="replace")
+            status = response.status_code if response.status_code in (400, 404, 429, 503) else 502
+            raise Refusal(status, f"The local model's server says: {detail}")
+        return Answer(_pieces(response, request))
+
+
+def chat_request(request: Request) -> Json:
+    body = request.body
+    config = body.get("generation_config") or {}
+    if "thinking_level" in config:
+        raise _lacks("--think")
+    if body.get("service_tier", "standard") != "standard":
+        raise _lacks("--tier")
+    chat: Json = {"stream": True, "stream_options": {"include_usage": True}}
+    chat |= {theirs: config[ours] for ours, theirs in _SAMPLING.items() if ours in config}
+    for tool in body.get("tools") or ():
+        if tool["type"] != "function":
+            raise _lacks(f"the tool {tool['type']}")
+        function = {"description": ""} | {name: value for name, value in tool.items() if name != "type"}
+        chat.setdefault("tools", []).append({"type": "function", "function": function})
+    system = body.get("system_instruction", "")
+    if wanted := body.get("response_format"):
+        if wanted.get("type") != "text":
+            raise _lacks(f"{wanted.get('type')} output")
+        schema = wanted.get("schema", {"type": "object"})
+        system += f"\n\nGive your final answer as JSON that fits this schema: {json.dumps(schema)}"
+        if "tools" not in chat:  # a grammar for the answer would rule out every call
+            chat["response_format"] = {
+                "type": "json_schema",
+                "json_schema": {"name": "answer", "schema": schema},
+            }
+    messages = [{"role": "system", "content": system.strip()}] if system else []
+    return chat | {"messages": messages + _messages(request.history)}
+
+
+def _messages(history: list[Json]) -> list[Json]:
+    messages: list[Json] = []
+    for step in history:
+        kind = step["type"]
+        if kind == "user_input":
+            for block in step["content"]:
+                if block["type"] != "text":
+                    raise _lacks(f"{block['type']} input")
+            messages.append({"role": "user", "content": text_in(step["content"])})
+        elif kind == "function_result":
+            messages.append(
+                {"role": "tool", "tool_call_id": step["call_id"], "content": text_in(step["result"])}
+            )
+        elif kind in ("model_output", "function_call"):
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant", "content": ""})
+            if kind == "model_output":
+                messages[-1]["content"] += text_in(step.get("content"))
+            else:
+                function = {"name": step["name"], "arguments": json.dumps(step.get("arguments", {}))}
+                call = {"id": step["id"], "type": "function", "function": function}
+                messages[-1].setdefault("tool_calls", []).append(call)
+    return messages
+
+
+async def _pieces(response: httpx2.Response, request: Request) -> AsyncGenerator[Json, None]:
+    reader, current, finish, written = EventReader(), "", "", 0
+    calls: list[Json] = []
+    counts: Json = {}
+    try:
+        async for data in response.aiter_bytes():
+            for chunk in reader.feed(data):
+                if "error" in chunk or chunk.get("event_type") == "malformed":
+                    raise RuntimeError(f"The local model failed: {chunk.get('error', 'unreadable event')}")
+                counts = chunk.get("usage") or counts
+                for choice in chunk.get("choices") or ():
+                    delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
+                    thought = delta.get("reasoning_content") or delta.get("reasoning")
+                    for kind, text in (("thought", thought), ("model_output", delta.get("content"))):
+                        if not text:
+                            continue
+                        if kind != current:
+                            current = kind
+                            yield {"step": {"type": kind}}
+                        block = {"text": text, "type": "text"}
+                        written += estimate_tokens(text)
+                        yield {
+                            "delta": {"content": block, "type": "thought_summary"}
+                            if kind == "thought"
+                            else block
+                        }
+                    _collect(calls, delta.get("tool_calls") or [])
+    finally:
+        await response.aclose()
+    if not finish:
+        raise RuntimeError("The local model stopped before its answer was complete.")
+    calls = [] if finish == "length" else calls
+    for call in calls:
+        arguments = json.dumps(json.loads(call["arguments"] or "{}"))
+        yield {
+            "step": {
+                "id": secrets.token_hex(4),
+                "type": "function_call",
+                "name": call["name"],
+                "arguments": {},
+            }
+        }
+        yield {"delta": {"arguments": arguments, "type": "arguments_delta"}}
+    status = "incomplete" if finish == "length" else "requires_action" if calls else "completed"
+    read = counts.get("prompt_tokens") or estimate_tokens(request.history)
+    yield {"end": {"status": status, "usage": usage(read, counts.get("completion_tokens", written))}}
+
+
+def _collect(calls: list[Json], parts: list[Json]) -> None:
+    """A part with a name starts a call; later parts add to the arguments of the call with their index."""
+    for part in parts:
+        function = part.get("function") or {}
+        if function.get("name"):
+            calls.append({"index": part.get("index"), "name": function["name"], "arguments": ""})
+        call = next(call for call in reversed(calls) if call["index"] == part.get("index"))
+        call["arguments"] += function.get("arguments") or ""

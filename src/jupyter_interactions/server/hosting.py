@@ -1,0 +1,96 @@
+"""Runs the server on loopback."""
+
+import logging
+import secrets
+import socket
+import threading
+from typing import Any
+
+import uvicorn
+
+from ..errors import SetupError
+from .app import make_app
+from .chat import ChatModel
+from .models import fetch_model
+from .quirks import Quirks
+from .script import Script
+from .service import Service
+from .source import Source
+from .streaming import Reset
+
+CONTEXT_TOKENS = 16_384
+logging.getLogger("uvicorn.error").addFilter(
+    lambda record: not (record.exc_info and record.exc_info[0] is Reset)
+)
+
+
+class Server:
+    """`with Server(Script()) as server:` serves at `server.url`, with `server.token` as the API key."""
+
+    def __init__(
+        self,
+        source: Source,
+        quirks: Quirks | None = None,
+        *,
+        port: int = 0,
+        token: str = "",
+        remember: int = 0,
+    ) -> None:
+        self.service = Service(source, quirks or Quirks(), remember=remember)
+        self.token = token or secrets.token_urlsafe(24)
+        try:
+            self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
+        except (OSError, OverflowError) as error:
+            raise SetupError(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.app = make_app(self.service, self.token)
+        config = uvicorn.Config(
+            self.app,
+            log_config=None,
+            lifespan="off",
+            ws="none",
+            timeout_keep_alive=120,
+            timeout_graceful_shutdown=0,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([self._socket],), daemon=True)
+
+    def __enter__(self) -> "Server":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.should_exit = True
+        self._thread.join(5)
+        self._socket.close()
+
+
+def make_source(kind: str, source: str, url: str = "") -> Source:
+    """`scripted` with a script's path or none; `local` with a model, and its server's URL if it has one."""
+    if kind == "scripted":
+        return Script.load(source) if source else Script()
+    return ChatModel(url, source) if url else _LlamaModel(source)
+
+
+class _LlamaModel(ChatModel):
+    """llama.cpp's own server, in this process."""
+
+    def __init__(self, name: str) -> None:
+        path, key = fetch_model(name), secrets.token_urlsafe(24)
+        import xllamacpp
+
+        params: Any = xllamacpp.CommonParams()
+        params.model.path = str(path)
+        params.n_ctx = CONTEXT_TOKENS
+        params.n_parallel = 1
+        params.hostnames = ["127.0.0.1"]
+        params.api_keys = [key]
+        params.use_jinja = True
+        params.ui = False
+        params.verbosity = 1
+        try:
+            self._llama = xllamacpp.Server(params)
+        except RuntimeError as error:
+            raise SetupError(f"llama.cpp cannot load {path.name}: {error}. Download it again.") from None
+        super().__init__(self._llama.listening_address, path.stem, key)
