@@ -1,0 +1,147 @@
+"""The one turn loop. It serves prompts, subagents, rows and jobs."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import AnswerError, InteractionsError, RoundLimitError
+from ..steps import Json, answer_text, clip, open_calls, text_block, user_input
+from .delivery import Delivery
+from .engine import all_of
+from .exchange import Exchange
+from .scope import Call, Recipe, Scope, ToolError, next_key
+from .transcript import Transcript
+
+
+@dataclass
+class Outcome:
+    tip: Exchange
+    value: Any
+
+
+async def run_turn(
+    scope: Scope, recipe: Recipe, previous: Exchange | None, input: list[Json], transcript: Transcript
+) -> Outcome:
+    """Ask, run the tools that the model calls, and repeat until it answers. Ends the transcript."""
+    transcript.private = recipe.private
+    try:
+        outcome = await _rounds(scope, recipe, previous, input, transcript)
+    except asyncio.CancelledError:
+        transcript.end("interrupted")
+        raise
+    except Exception as error:
+        if isinstance(error, AnswerError) and not (isinstance(error, RoundLimitError) and transcript.parent):
+            scope.memory.retire(transcript.exchanges)  # or every later run would replay the failure
+        transcript.end("failed", str(error))
+        raise
+    if transcript.parent is None:
+        for member in transcript.family():
+            scope.memory.record(member.exchanges, member.private)
+    scope.memory.report_to(transcript)
+    transcript.value = outcome.value
+    transcript.end("incomplete" if outcome.tip.status == "incomplete" else "completed")
+    return outcome
+
+
+async def _rounds(
+    scope: Scope, recipe: Recipe, tip: Exchange | None, input: list[Json], transcript: Transcript
+) -> Outcome:
+    rounds, repaired = 0, False
+    while True:
+        tip, replayed = await _exchange(scope, recipe, tip, input, transcript)
+        calls = open_calls(tip.steps) if tip.status == "requires_action" or "model" in recipe.settings else []
+        if tip.status == "incomplete" and (calls or recipe.parse):
+            raise AnswerError("The answer was cut short before it was usable.\nRaise or remove --max-tokens.")
+        if calls:
+            if rounds == recipe.max_rounds:
+                raise RoundLimitError(
+                    f"The model was still calling tools after {rounds} rounds.\n"
+                    f"Narrow the task, or allow more: %config Interactions.max_rounds = {rounds * 2}"
+                )
+            rounds += 1
+            input = await _run_calls(calls, scope, recipe, transcript, replayed)
+            continue
+        text = answer_text(tip.steps)
+        try:
+            return Outcome(tip, recipe.parse(text) if recipe.parse else text)
+        except ValueError as error:
+            if repaired:
+                raise AnswerError(
+                    f"The answer does not fit the schema, even after one repair: {clip(str(error), 300)}\n"
+                    "Simplify the schema, or say more about its fields in the prompt."
+                ) from None
+            repaired = True
+            transcript.note("The first answer did not fit the schema, so the model was asked to repair it.")
+            input = [
+                user_input(text_block(f"That answer is not valid: {error}\nSend the corrected JSON alone."))
+            ]
+
+
+async def _exchange(
+    scope: Scope, recipe: Recipe, previous: Exchange | None, input: list[Json], transcript: Transcript
+) -> tuple[Exchange, bool]:
+    request_hash = recipe.request_hash(previous, input)
+    draft = recipe.draft(previous, input, next_key(scope.ordinals, request_hash))
+    replayed = not recipe.fresh and scope.memory.recall(draft)
+    if replayed:
+        count_replay(scope, draft, transcript)
+        transcript.rounds.append(draft.steps)
+        transcript.answer = draft.steps
+    else:
+        try:
+            if scope.settings.offline:
+                raise scope.memory.explain_miss(draft, recipe.fresh, recipe.private)
+            await Delivery(scope, recipe, draft, transcript).run()
+        except (InteractionsError, asyncio.CancelledError):
+            if draft.key == f"{request_hash}.{scope.ordinals[request_hash]}":
+                scope.ordinals[request_hash] -= 1  # so that a retry in this cell is the one replayed
+            raise
+        scope.memory.keep(draft)
+    transcript.exchanges.append(draft)
+    return draft, replayed
+
+
+def count_replay(scope: Scope, exchange: Exchange, transcript: Transcript) -> None:
+    transcript.model, transcript.source = exchange.model, exchange.source
+    transcript.replayed_from = max(transcript.replayed_from, exchange.created)
+    transcript.replayed.add(exchange.usage, exchange.cost)
+    scope.ledger.replayed.add(exchange.usage, exchange.cost)
+
+
+async def _run_calls(
+    calls: list[Json], scope: Scope, recipe: Recipe, transcript: Transcript, replayed: bool
+) -> list[Json]:
+    """All results of a round, in the order of the calls."""
+    shown: list[Json] = []
+    transcript.rounds.append(shown)
+    transcript.answer = []
+    transcript.begin()
+
+    async def answer(step: Json) -> Json:
+        name = str(step.get("name"))
+        result: Json = {"type": "function_result", "call_id": step.get("id"), "name": name, "is_error": False}
+        try:
+            if (tool := recipe.tools.get(name.removeprefix("default_api:"))) is None:
+                raise ToolError(
+                    f"There is no tool {name} in this turn. Tools: {', '.join(recipe.tools) or 'none'}."
+                )
+            call = Call(str(step.get("id")), step.get("arguments") or {}, scope, recipe, transcript, replayed)
+            result["result"] = await tool.run(call) or "(no output)"
+        except ToolError as error:
+            result |= {"result": error.result or str(error), "is_error": True}
+        shown.append(result)
+        transcript.changed()
+        return result
+
+    results: list[Json] = []
+    together: list[Json] = []
+    for step in calls:
+        tool = recipe.tools.get(str(step.get("name")).removeprefix("default_api:"))
+        if tool and tool.sequential:
+            results += [*await all_of(*map(answer, together)), await answer(step)]
+            together = []
+        else:
+            together.append(step)
+    results += await all_of(*map(answer, together))
+    shown[:] = results
+    return results

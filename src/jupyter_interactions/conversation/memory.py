@@ -1,0 +1,106 @@
+"""Replay: the journal and the recording, as the turn loop uses them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ..errors import OfflineError
+from ..steps import Json
+from .database import Statement
+from .exchange import Exchange, answer_of, take_answer
+from .journal import Journal
+from .recording import Recording, differences, outline
+from .transcript import Transcript
+
+
+@dataclass
+class Memory:
+    journal: Journal
+    recording: Recording | None
+    owner: str
+    """The notebook and chain that new exchanges belong to, for `%chain forget`."""
+    offline: bool = False
+    unsaved: dict[str, Exchange] = field(default_factory=dict)
+    """Answers that the journal could not take, by key. They replay until the kernel ends."""
+
+    def stored(self, keys: Sequence[str]) -> Iterator[tuple[str, str, str | None, Json]]:
+        """Key, id, server's id and answer, for the keys that the journal can replay."""
+        for key, id, remote, answer in self.journal.answers([key for key in keys if key not in self.unsaved]):
+            if self.offline or (answer["expires"] or float("inf")) > time.time():
+                yield key, id, remote, answer
+        for key in self.unsaved.keys() & set(keys) if self.unsaved else ():
+            held = self.unsaved[key]
+            yield key, held.id, held.remote, answer_of(held)
+
+    def recall(self, draft: Exchange) -> bool:
+        """Fill the draft with its stored answer, if there is one."""
+        if self.recording and (entry := self.recording.entries.get(draft.key)):
+            take_answer(draft, entry["answer"])
+            draft.id, draft.remote = entry["id"], self.journal.remote(entry["id"])
+            if draft.remote is None:  # kept as history, but it replays only while the recording is in use
+                self.journal.database.write(*self.journal.add(draft, self.owner, replayable=False))
+            return True
+        for _, id, remote, answer in self.stored([draft.key]):
+            draft.id, draft.remote = id, remote
+            take_answer(draft, answer)
+            return True
+        return False
+
+    def keep(self, exchange: Exchange) -> None:
+        writes = self.journal.add(exchange, self.owner, replayable=bool(exchange.key))
+        if self.journal.database.write(*writes, ("DELETE FROM pending WHERE key = ?", (exchange.key,))):
+            self.unsaved.clear()
+        else:
+            self.unsaved[exchange.key] = exchange
+
+    def keep_strays(self, endpoint: str, remotes: Sequence[str]) -> None:
+        """Note what the server stores and no exchange names, so that `%chain forget` can delete it."""
+        sql = "INSERT OR IGNORE INTO strays VALUES (?, ?, ?)"
+        writes: list[Statement] = [(sql, (remote, endpoint, self.owner)) for remote in remotes]
+        if writes:
+            self.journal.database.write(*writes)
+
+    def retire(self, exchanges: list[Exchange]) -> None:
+        self.journal.retire([exchange.id for exchange in exchanges])
+        for exchange in exchanges:
+            self.unsaved.pop(exchange.key, None)
+
+    def record(self, exchanges: list[Exchange], private: bool) -> None:
+        try:
+            if self.recording:
+                self.recording.add(exchanges, private)
+        except OSError as error:
+            problem = f"The recording cannot be written ({error.strerror}). Make it writable and run the cell again."
+            self.journal.database.problems.append(problem)
+
+    def report_to(self, transcript: Transcript) -> None:
+        problems = self.journal.database.problems
+        while problems:
+            transcript.note(problems.pop(0))
+
+    def explain_miss(self, draft: Exchange, fresh: bool, private: bool) -> OfflineError:
+        """Names what differs from the nearest stored request."""
+        previous = draft.previous.id if draft.previous else None
+        wanted = outline(draft.endpoint, draft.settings, draft.input, private)
+        held = [
+            (previous, outline(**found, private=private)) for found in self.journal.requests_after(previous)
+        ]
+        if self.recording:
+            held += [(entry.get("previous"), entry["request"]) for entry in self.recording.entries.values()]
+        options = [
+            (differences(wanted, request) + ["the conversation before it"] * (parent != previous), request)
+            for parent, request in held
+        ]
+        if fresh:
+            cause = "--fresh asks for a new answer"
+        elif not options:
+            cause = "nothing is stored for this point of the conversation"
+        else:
+            changed, _ = min(options, key=lambda o: (len(o[0]), o[1].get("prompt") != wanted.get("prompt")))
+            what = (
+                " and ".join(changed) or "--no-store, a long prompt's end, or how often the cell repeats it"
+            )
+            cause = f"this request differs from the nearest stored one in {what}"
+        return OfflineError(
+            f"Offline, and {cause}. Nothing was sent.\nUndo the change, or run: %config Interactions.offline = False"
+        )

@@ -1,0 +1,140 @@
+"""A turn's place in the tree, and how the journal stores it."""
+
+import json
+import re
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..steps import Json, digest
+from .database import Statement
+from .exchange import Exchange
+from .journal import Journal
+
+_PLAIN = ("cell", "chain", "kind", "prompt", "own_system", "system", "private", "model", "pinned", "name", "agent",
+          "exchanges", "tokens", "cost", "spliced")  # fmt: skip
+_RANDOM_ID = re.compile(r"[0-9a-f-]{8,}")
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    cell: str
+    chain: str
+    kind: str
+    """`turn` and `new` move the chain. `alone` and `job` do not. `use` selects the chain."""
+    parent: "Node | None" = None
+    tip: Exchange | None = None
+    """The last exchange of the conversation up to here."""
+    prompt: str = ""
+    own_system: str | None = None
+    system: str | None = None
+    private: bool = False
+    model: str | None = None
+    """`local` or `scripted`, if `-m` chose it: the conversation then stays on this machine."""
+    pinned: bool = False
+    """Whether `--new` or `--after` chose the parent, so that the cells above do not matter."""
+    name: str | None = None
+    agent: str | None = None
+    exchanges: list[str] = field(default_factory=list)
+    tokens: int = 0
+    cost: float | None = 0.0
+    spliced: bool = False
+    id: str = ""
+    value: Any = None
+    saved: bool = False
+
+    def seal(self) -> "Node":
+        cell = "" if self.cell.startswith("#") else self.cell
+        place = [cell, self.chain, self.kind, self.parent and self.parent.id, self.tip and self.tip.id]
+        self.id = digest(place, self.prompt, self.own_system, self.model, self.pinned)[:12]
+        return self
+
+    @property
+    def moves(self) -> bool:
+        return self.kind in ("turn", "new")
+
+    @property
+    def before(self) -> Exchange | None:
+        """The exchange that this turn continues."""
+        return self.parent.tip if self.parent else None
+
+    def path(self) -> list["Node"]:
+        nodes = [self]
+        while nodes[-1].parent:
+            nodes.append(nodes[-1].parent)
+        return nodes[::-1]
+
+
+class NodeStore:
+    def __init__(self, journal: Journal, notebook: str) -> None:
+        self.journal = journal
+        self.notebook = notebook
+        self.known: dict[str, Node] = {}
+        self._exchanges: dict[str, Exchange] = {}
+
+    def save_cell(self, cell: str, nodes: list[Node], undone: list[str]) -> None:
+        """Store the turns of a cell's latest run."""
+        writes: list[Statement] = []
+        for last in nodes:
+            node: Node | None = last
+            while node and node.id and not node.saved:
+                data = {name: getattr(node, name) for name in _PLAIN}
+                data |= {"parent": node.parent and node.parent.id, "tip": node.tip and node.tip.id}
+                row = (node.id, self.notebook, node.cell, node.chain, self.journal.pack(data, writes))
+                sql = (
+                    "INSERT INTO turns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = excluded.data"
+                )
+                writes.append((sql, row))
+                self.known[node.id], node.saved, node = node, True, node.parent
+        run = json.dumps({"turns": [node.id for node in nodes if node.id], "undone": undone})
+        writes.append(
+            ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell, self.notebook, time.time(), run))
+        )
+        self.journal.database.write(*writes)
+
+    def load(self, id: str) -> Node | None:
+        """A turn of any notebook in this folder; None if it or one before it is gone."""
+        rows: list[tuple[str, Json]] = []
+        wanted: str | None = id
+        try:
+            while wanted and wanted not in self.known:
+                data = self.journal.database.read("SELECT data FROM turns WHERE id = ?", wanted)[0][0]
+                rows.append((wanted, self.journal.unpack(data)))
+                wanted = rows[-1][1]["parent"]
+            for row_id, data in reversed(rows):
+                parent, tip = self.known.get(data["parent"]), self.journal.load(data["tip"], self._exchanges)
+                plain = {name: data[name] for name in _PLAIN}
+                self.known[row_id] = Node(**plain, parent=parent, tip=tip, id=row_id, saved=True)
+        except LookupError:
+            return None
+        return self.known[id]
+
+    def load_cell(self, cell: str, shown: tuple[str, ...]) -> list[Node] | None:
+        """A cell's turns from before a restart; `shown` are those in its output. None if it never ran."""
+        sql = "SELECT notebook, data FROM cells WHERE cell = ? ORDER BY notebook = ? DESC, used DESC"
+        ids: list[str] | None = list(shown) or None
+        for notebook, data in self.journal.database.read(sql, cell, self.notebook):
+            run = json.loads(data)
+            same_cell = notebook == self.notebook or shown or _RANDOM_ID.fullmatch(cell)  # renamed or copied
+            if same_cell and set(shown) <= {*run["turns"], *run["undone"]}:
+                ids = run["turns"]
+                break
+        nodes = [node for id in ids or () if (node := self.load(id))]
+        return nodes if nodes or ids == [] else None
+
+    def latest(self, before: float) -> Node | None:
+        """The last turn that this notebook made before that time."""
+        sql = "SELECT data FROM cells WHERE notebook = ? AND used < ? ORDER BY used DESC"
+        for (data,) in self.journal.database.read(sql, self.notebook, before):
+            for id in reversed(json.loads(data)["turns"]):
+                if (node := self.load(id)) and node.kind == "turn":
+                    return node
+        return None
+
+    def versions(self, cell: str) -> list[str]:
+        """The ids of every answer that a cell has had, oldest first."""
+        rows = self.journal.database.read("SELECT id, data FROM turns WHERE cell = ? ORDER BY rowid", cell)
+        answers = ((id, json.loads(data)) for id, data in rows)
+        return list(
+            {id: 0 for id, data in answers if data["kind"] in ("turn", "alone") and not data["spliced"]}
+        )

@@ -1,0 +1,127 @@
+"""What the turn loop is given: what to ask, the kernel's shared services, and a way to reach the user."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..api.endpoint import Endpoint
+from ..settings import Interactions
+from ..steps import Json, digest
+from .exchange import Exchange
+from .spending import Ledger
+from .transcript import Transcript
+
+if TYPE_CHECKING:
+    from ..api.client import Client
+    from .memory import Memory
+
+
+@dataclass(frozen=True)
+class Question:
+    who: str
+    title: str
+    detail: str = ""
+    language: str = ""
+    prompt: str = "Allow? [y]es, [n]o, [a]lways in this kernel: "
+
+
+class Host(Protocol):
+    """The kernel's thread, as the engine sees it."""
+
+    async def call(self, function: Callable[[], Any]) -> Any:
+        """Run the user's code there. An awaitable result is awaited."""
+
+    async def ask(self, question: Question) -> str | None:
+        """The user's reply, or None if nobody is there."""
+
+
+@dataclass
+class Scope:
+    settings: Interactions
+    ledger: Ledger
+    memory: "Memory"
+    connect: Callable[[Endpoint, Host], Awaitable["Client"]]
+    host: Host
+    ordinals: Counter[str]
+    """How often each request was made in this run of the cell."""
+    approved: bool = False
+    """`--yes`."""
+
+    async def client(self, endpoint: Endpoint) -> "Client":
+        return await self.connect(endpoint, self.host)
+
+
+@dataclass
+class Call:
+    """One call of a tool."""
+
+    id: str
+    arguments: Json
+    scope: Scope
+    recipe: "Recipe"
+    transcript: Transcript
+    replayed: bool
+    """Whether the model's call came from the journal."""
+
+
+class ToolError(Exception):
+    """A tool failed. The model gets `result`, or else the message, as an error result."""
+
+    def __init__(self, message: str, result: list[Json] | None = None) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: Json
+    run: Callable[[Call], Awaitable[str | list[Json]]]
+    sequential: bool = False
+    """Whether a call waits for the calls before it in its round, and those after it wait for it."""
+
+    def declaration(self) -> Json:
+        return {
+            "type": "function",
+            "name": self.name,
+            "description": self.description,
+            "parameters": self.parameters,
+        }
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All of a turn's request but its input and parent. It is sent again in every round."""
+
+    endpoint: Endpoint
+    settings: Json
+    tools: dict[str, Tool] = field(default_factory=dict)
+    parse: Callable[[str], Any] | None = None
+    """Text to value. Raises `ValueError` with a message for the model."""
+    max_rounds: int = 20
+    private: bool = False
+    fresh: bool = False
+    who: str = "Gemini"
+
+    @property
+    def model(self) -> str:
+        return str(self.settings.get("model") or self.settings["agent"])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.endpoint.identity, self.settings, self.private)
+
+    def request_hash(self, previous: Exchange | None, input: list[Json]) -> str:
+        return digest(self.fingerprint, previous and previous.id, input)
+
+    def draft(self, previous: Exchange | None, input: list[Json], key: str) -> Exchange:
+        return Exchange(previous, input, self.endpoint.identity, self.settings, key)
+
+
+def next_key(ordinals: Counter[str], request_hash: str) -> str:
+    """Identical requests in one run of a cell get distinct keys, so a sampling loop gets distinct answers."""
+    ordinals[request_hash] += 1
+    return f"{request_hash}.{ordinals[request_hash]}"
