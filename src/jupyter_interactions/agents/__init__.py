@@ -1,0 +1,1 @@
+"""Agent and skill files, delegation and managed agents."""

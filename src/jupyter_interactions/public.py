@@ -1,0 +1,45 @@
+"""The Python forms of the magics."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+from traitlets import TraitError
+
+from .errors import InputError, did_you_mean
+from .magics import current_runtime
+from .options import Options
+from .runtime.turn import Turn
+
+
+def _callers_names() -> Mapping[str, Any]:
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals) if frame.f_locals is not frame.f_globals else {}, frame.f_globals)
+
+
+def ask(prompt: str, **options: Any) -> Turn:
+    """One turn, as `%%gemini` makes it. Options have the flags' long names: `max_tokens=100`, `no_store=True`."""
+    from .runtime import asking
+
+    return asking.ask(current_runtime(), prompt, Options.of(options), _callers_names())
+
+
+def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn]:
+    """`ask`, to be awaited."""
+    from .runtime import asking
+
+    return asking.ask_async(current_runtime(), prompt, Options.of(options), _callers_names())
+
+
+def configure(**values: Any) -> None:
+    """Change settings, as `%config Interactions.NAME = VALUE` does."""
+    settings = current_runtime().settings
+    known = settings.trait_names(config=True)
+    for name, value in values.items():
+        if name not in known:
+            raise InputError(f"There is no setting {name!r}.{did_you_mean(name, known)}")
+        try:
+            setattr(settings, name, value)
+        except TraitError as error:
+            raise InputError(str(error)) from None

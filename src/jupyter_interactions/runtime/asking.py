@@ -1,0 +1,89 @@
+"""One turn in the foreground: plan it, run it, show it, and put it in the tree."""
+
+import asyncio
+import concurrent.futures
+from collections.abc import Coroutine, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from ..conversation.engine import Work
+from ..errors import InputError, Interrupted
+from ..options import Options
+from ..steps import Json
+from ..views.turn_views import View
+from .place import complete
+from .plan import Plan, make_plan
+from .state import Runtime
+from .turn import Turn
+
+CLEANUP_SECONDS = 0.25
+
+
+def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
+    asking = _Asking(runtime, make_plan(runtime, prompt, options, names))
+    with asking.running() as work:
+        runtime.desk.wait(work.future, [asking.visitor], asking.view.tick)
+    return asking.turn
+
+
+async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
+    asking = _Asking(runtime, make_plan(runtime, prompt, options, names))
+    asking.visitor.loop = asyncio.get_running_loop()
+    with asking.running() as work:
+        await runtime.desk.wait_async(work.future, [asking.visitor], asking.view.tick)
+    return asking.turn
+
+
+@contextmanager
+def shown_work(
+    runtime: Runtime, coroutine: Coroutine[Any, Any, Any], view: View, about: Json
+) -> Iterator[Work[Any]]:
+    """Starts work that the block waits for. However the block ends, the work stops and the view is finished."""
+    if runtime.engine.is_current():
+        coroutine.close()
+        raise InputError(
+            "An async tool cannot call ask(), which would wait for ever. Use `await ask_async()`."
+        )
+    work = runtime.engine.start(coroutine)
+    try:
+        yield work
+    except BaseException as error:
+        work.cancel()
+        concurrent.futures.wait([work.future], CLEANUP_SECONDS)
+        view.transcript.end("failed" if isinstance(error, Exception) else "interrupted")
+        if isinstance(error, KeyboardInterrupt):
+            raise Interrupted(
+                "Stopped. Run the cell again to go on; what had finished is not asked again."
+            ) from None
+        raise
+    finally:
+        view.finish(about)
+
+
+class _Asking:
+    turn: Turn
+
+    def __init__(self, runtime: Runtime, plan: Plan) -> None:
+        self.runtime = runtime
+        self.plan = plan
+        self.visitor = runtime.visitor()
+        self.view = runtime.frontend.view(plan.transcript, plan.options.quiet)
+
+    @contextmanager
+    def running(self) -> Iterator[Work[Any]]:
+        runtime, plan = self.runtime, self.plan
+        scope = runtime.scope(plan.node.chain, self.visitor)
+        about: Json = {}
+        with shown_work(runtime, plan.run(scope), self.view, about) as work:
+            yield work
+            complete(plan.node, work.future.result(), plan.transcript)
+            runtime.tree.add(plan.node)
+            scope.memory.report_to(plan.transcript)
+            about["turn"] = plan.node.id
+        self.turn = Turn.of(plan.transcript, plan.node.id)
+        bind(runtime, plan.options, self.turn.value)
+
+
+def bind(runtime: Runtime, options: Options, value: Any) -> None:
+    if options.out and runtime.shell is not None:
+        runtime.shell.user_ns[options.out] = value

@@ -1,0 +1,69 @@
+"""A prompt and its options, as a request that is ready to run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..api.endpoint import Endpoint
+from ..conversation.loop import Outcome, run_turn
+from ..conversation.node import Node
+from ..conversation.scope import Recipe, Scope
+from ..conversation.transcript import Transcript
+from ..conversation.tree import MAIN
+from ..errors import InputError
+from ..options import Options
+from ..settings import Interactions
+from ..steps import Json, text_block, user_input
+from .place import place
+from .state import Runtime
+
+
+@dataclass
+class Plan:
+    options: Options
+    node: Node
+    recipe: Recipe
+    input: list[Json]
+    transcript: Transcript
+
+    async def run(self, scope: Scope) -> Outcome:
+        return await run_turn(scope, self.recipe, self.node.before, self.input, self.transcript)
+
+
+def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise InputError(
+            "The prompt is empty or is not text.\nWrite it after the options, or on the lines below."
+        )
+    transcript = Transcript(listener=runtime.desk.wake)
+    node = place(runtime, prompt, options, names, transcript)
+    recipe = base_recipe(runtime.settings, options, node)
+    transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"
+    return Plan(options, node, recipe, [user_input(text_block(prompt))], transcript)
+
+
+def base_recipe(settings: Interactions, options: Options, node: Node) -> Recipe:
+    def chosen(name: str) -> Any:
+        return getattr(options if options.has(name) else settings, name)
+
+    model = options.model or node.model or settings.model
+    config = {
+        "thinking_level": chosen("think"),
+        "max_output_tokens": chosen("max_tokens"),
+        "seed": chosen("seed"),
+    }
+    if not any(kind in model for kind in ("gemma", "tts", "lyria", "2.5-flash-image")):  # these do not think
+        config["thinking_summaries"] = "auto"
+    body = {
+        "model": model,
+        "system_instruction": settings.system if node.system is None else node.system,
+        "generation_config": {name: value for name, value in config.items() if value is not None},
+        "service_tier": chosen("tier"),
+    }
+    return Recipe(
+        Endpoint.choose(settings, model),
+        {name: value for name, value in body.items() if value},
+        max_rounds=settings.max_rounds,
+        private=node.private,
+        fresh=options.fresh,
+    )

@@ -1,0 +1,91 @@
+"""Everything that one kernel holds."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import server
+from ..conversation.connections import Connections
+from ..conversation.database import Database
+from ..conversation.engine import Engine
+from ..conversation.exchange import Exchange
+from ..conversation.journal import Journal
+from ..conversation.memory import Memory
+from ..conversation.node import NodeStore
+from ..conversation.recording import Recording
+from ..conversation.scope import Scope
+from ..conversation.spending import Ledger
+from ..conversation.tree import Cell, Tree
+from ..errors import Interrupted
+from ..settings import Interactions
+from ..views.frontend import Frontend
+from ..views.output import muted
+from .desk import Desk, Visitor
+
+T = TypeVar("T")
+
+
+class Runtime:
+    def __init__(self, shell: Any = None) -> None:
+        self.shell = shell
+        self.settings = Interactions(parent=shell)
+        path = Path(os.environ.get("JPY_SESSION_NAME", ""))
+        self.folder = path.parent if path.is_absolute() and path.parent.is_dir() else Path.cwd()
+        """The notebook's folder. It stays where it is when the user changes directory."""
+        self.engine = Engine()
+        self.desk = Desk(muted)
+        self.ledger = Ledger(self.settings)
+        self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
+        self.journal = Journal(Database(self._journal_folder()))
+        self.tree = Tree(NodeStore(self.journal, path.name))
+        self.recording: Recording | None = None
+        self.ordinals: Counter[str] = Counter()
+        self._unsaved: dict[str, Exchange] = {}
+        self.settings.observe(self._move_journal, "journal_dir")
+
+    @property
+    def frontend(self) -> Frontend:
+        return Frontend.of(self.shell)
+
+    def begin_cell(self, cell: Cell, deleted: Sequence[str] = ()) -> None:
+        self.ordinals = Counter()
+        self.tree.begin(cell, deleted)
+
+    def owner(self, chain: str) -> str:
+        return json.dumps([self.tree.store.notebook, chain])
+
+    def memory(self, chain: str) -> Memory:
+        return Memory(self.journal, self.recording, self.owner(chain), self.settings.offline, self._unsaved)
+
+    def visitor(self, *, background: bool = False) -> Visitor:
+        return Visitor(self.desk, self.frontend, background=background)
+
+    def scope(self, chain: str, visitor: Visitor, approved: bool = False) -> Scope:
+        connect = self.connections.connect
+        return Scope(
+            self.settings, self.ledger, self.memory(chain), connect, visitor, self.ordinals, approved
+        )
+
+    def run(self, coroutine: Coroutine[Any, Any, T], visitor: Visitor) -> T:
+        """Run a short task on the engine, and wait for it."""
+        work = self.engine.start(coroutine)
+        try:
+            self.desk.wait(work.future, [visitor])
+        except KeyboardInterrupt:
+            work.cancel()
+            raise Interrupted("Stopped.") from None
+        return work.future.result()
+
+    def close(self) -> None:
+        self.engine.close(self.connections.close())
+        self.journal.database.close()
+
+    def _journal_folder(self) -> Path:
+        return self.folder / Path(self.settings.journal_dir or ".jupyter_interactions").expanduser()
+
+    def _move_journal(self, _: object) -> None:
+        self.journal.database.close()
+        self.journal.database = Database(self._journal_folder())

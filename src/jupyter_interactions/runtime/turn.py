@@ -1,0 +1,58 @@
+"""What `ask()` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..conversation.transcript import Transcript
+from ..steps import MEDIA, Media, Step, Usage, clip, output_blocks
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Turn:
+    text: str
+    value: Any
+    """What `-o` binds: the text, or the schema's type."""
+    steps: list[Step]
+    usage: Usage
+    id: str
+    """The turn's id in the journal, which `--after` takes."""
+    interaction_id: str | None
+    """The server's id, if it stores the turn."""
+    status: str
+    """`completed`, or `incomplete` if the answer was cut short."""
+    model: str
+    source: str
+    """Empty for Google; else `scripted`, `local NAME` or `via HOST`."""
+    cost: float | None
+    """Estimated dollars spent on this run; None if unknown."""
+    replayed: bool
+    media: list[Media]
+
+    @classmethod
+    def of(cls, transcript: Transcript, id: str = "") -> "Turn":
+        paid, replayed = transcript.totals()
+        steps = transcript.steps
+        return cls(
+            text=transcript.text,
+            value=transcript.value,
+            steps=[Step(step) for step in steps],
+            usage=paid.usage + replayed.usage,
+            id=id,
+            interaction_id=transcript.exchanges[-1].remote if transcript.exchanges else None,
+            status=transcript.status,
+            model=transcript.model,
+            source=transcript.source,
+            cost=paid.cost,
+            replayed=bool(replayed.requests) and not paid.requests,
+            media=[Media.from_block(block) for block in output_blocks(steps) if block.get("type") in MEDIA],
+        )
+
+    @property
+    def images(self) -> list[Media]:
+        return [item for item in self.media if item.kind == "image"]
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Turn {self.id}: {clip(self.text, 40)!r}>"

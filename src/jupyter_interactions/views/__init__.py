@@ -1,0 +1,1 @@
+"""Everything that is displayed: widgets, the static record and the terminal."""

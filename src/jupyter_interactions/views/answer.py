@@ -1,0 +1,110 @@
+"""The answer as a list of outputs. Long text is cut between blocks, so that only its tail is redrawn."""
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from ..conversation.transcript import Transcript
+from ..steps import Json, plural
+from . import markup, media
+from .citations import MARK, Sources
+from .markdown import block_starts, neutralise, normalise
+
+FIRST_SEGMENT = 2000
+GROWTH = 1.25
+"""Segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
+TABLE_ROWS = 50
+_DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
+
+
+@dataclass
+class _Text:
+    sealed: list[str] = field(default_factory=list)
+
+    def segments(self, text: str) -> list[str]:
+        if len(text) <= FIRST_SEGMENT:
+            return [text]
+        text = normalise(text)
+        if not text.startswith("".join(self.sealed)):  # citations have arrived
+            self.sealed.clear()
+        tail, start = text[sum(map(len, self.sealed)) :], 0
+        for offset in block_starts(tail)[:-1] if len(tail) > FIRST_SEGMENT else ():
+            if offset - start >= FIRST_SEGMENT * GROWTH ** len(self.sealed):
+                self.sealed.append(tail[start:offset])
+                start = offset
+        return [*self.sealed, tail[start:]]
+
+
+class Answer:
+    def __init__(self, transcript: Transcript) -> None:
+        self._transcript = transcript
+        self._texts: dict[int, _Text] = {}
+        self._made: dict[object, Json] = {}
+        self.sources = Sources()
+
+    def bundles(self) -> list[Json]:
+        """An unchanged part gives the same object as before."""
+        transcript = self._transcript
+        if transcript.format != "markdown" and transcript.text:
+            return [self._formatted()]
+        self.sources = Sources()
+        parts = self._parts()
+        urls = [markup.safe_url(url) for _, url in self.sources.found.values()]
+        made: dict[object, Json] = {}
+        bundles = []
+        for number, part in enumerate(parts):
+            if isinstance(part, dict):
+                name: object = (number, id(part), len(part.get("data") or ""))
+                made[name] = self._made.get(name) or media.to_bundle(part)
+                bundles.append(made[name])
+                continue
+            whole = transcript.ended and _DEFINITION.search(part)  # a link's definition may be anywhere
+            for segment in [part] if whole else self._texts.setdefault(number, _Text()).segments(part):
+                made[segment] = self._made.get(segment) or _prose(segment, urls)
+                bundles.append(made[segment])
+        self._made = made
+        return bundles
+
+    def _parts(self) -> list[str | Json]:
+        parts: list[str | Json] = []
+        for step in list(self._transcript.answer):
+            gap = "\n\n"
+            for block in list(step.get("content") or ()) if step.get("type") == "model_output" else ():
+                if block.get("type") != "text":
+                    parts.append(block)
+                elif parts and isinstance(parts[-1], str):
+                    parts[-1] += gap + self.sources.marked(block)
+                else:
+                    parts.append(self.sources.marked(block))
+                gap = ""
+        return [part for part in parts if isinstance(part, dict) or part.strip()]
+
+    def _formatted(self) -> Json:
+        transcript = self._transcript
+        text, done = transcript.text, transcript.status == "completed"
+        if transcript.format == "text":
+            return {"text/markdown": markup.pre(text, len(text)), "text/plain": markup.plain(text)}
+        if transcript.format == "code":
+            code = transcript.value if done else text
+            return {
+                "text/markdown": markup.fence(markup.plain(code), "python"),
+                "text/plain": markup.plain(code),
+            }
+        try:
+            value = json.loads(text) if done else None
+        except ValueError:
+            value = None
+        if isinstance(value, list) and value and all(isinstance(item, dict) and item for item in value):
+            header = list({name: 0 for item in value for name in item})
+            rows = [[item.get(name) for name in header] for item in value[:TABLE_ROWS]]
+            more = f"{plural(len(value), 'row')} in all" if len(value) > TABLE_ROWS else ""
+            bundle = markup.table_bundle(header, rows, more)
+            return {"text/markdown": bundle["text/html"], "text/plain": bundle["text/plain"]}
+        if isinstance(value, dict):
+            text = json.dumps(value, indent=2, ensure_ascii=False)
+        return {"text/markdown": markup.fence(markup.plain(text), "json"), "text/plain": markup.plain(text)}
+
+
+def _prose(source: str, urls: list[str | None]) -> Json:
+    text = markup.plain(MARK.sub(r"[\1]", source) if urls else source)
+    return {"text/markdown": neutralise(source.encode(errors="replace").decode(), urls), "text/plain": text}

@@ -1,0 +1,60 @@
+"""Which kind of front end is there, and how to put a question to it."""
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..conversation.scope import Question
+from ..conversation.transcript import Transcript
+from . import markup
+from .output import Slot
+
+if TYPE_CHECKING:
+    from .turn_views import View
+
+
+@dataclass(frozen=True)
+class Frontend:
+    kind: str
+    """notebook, headless, terminal or script."""
+
+    @classmethod
+    def of(cls, shell: Any) -> "Frontend":
+        if shell is None:
+            return cls("script")
+        if getattr(shell, "kernel", None) is None:
+            return cls("terminal")
+        watched = (shell.get_parent() or {}).get("content", {}).get("allow_stdin", True)
+        return cls("notebook" if watched else "headless")
+
+    @property
+    def can_ask(self) -> bool:
+        return self.kind == "notebook" or (self.kind != "headless" and bool(sys.stdin) and sys.stdin.isatty())
+
+    def view(self, transcript: Transcript, quiet: bool) -> "View":
+        from .turn_views import FinalView, LiveView, TerminalView, View  # these load the Markdown parser
+
+        views = {"notebook": LiveView, "headless": FinalView, "terminal": TerminalView}
+        return (View if quiet else views.get(self.kind, View))(transcript)
+
+    def ask(self, question: Question) -> str | None:
+        """Show the question whole, and read the reply. None if nobody is there."""
+        if not self.can_ask:
+            return None
+        from IPython.core.error import StdinNotImplementedError
+
+        title, detail = markup.plain(f"{question.who} {question.title}"), markup.plain(question.detail)
+        slot = Slot()
+        if self.kind == "notebook":
+            heading = markup.div(markup.WARNING, f"<strong>{markup.escape(title)}</strong>")
+            code = "\n\n" + markup.fence(detail, question.language) if detail else ""
+            slot.put({"text/markdown": heading + code, "text/plain": f"{title}\n{detail}"})
+        else:
+            print(f"\n{title}\n{detail}".rstrip())
+        try:
+            return input(question.prompt)
+        except (StdinNotImplementedError, EOFError):
+            return None
+        finally:
+            if self.kind == "notebook":
+                slot.put({"text/html": markup.div(markup.QUIET, markup.escape(title)), "text/plain": title})

@@ -1,0 +1,88 @@
+"""Small pieces of HTML that stay inert in an HTML output and inside Markdown, in any theme."""
+
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
+
+from ..steps import Json, clip
+
+QUIET = "opacity:0.72;font-size:0.88em;line-height:1.6"
+RULE = "border-left:2px solid rgba(128,128,128,0.35);padding-left:0.8em;margin:0.2em 0 0.4em 0.3em"
+WARNING = "border-left:3px solid #e8a33d;padding-left:0.6em;margin:0.4em 0;font-size:0.92em"
+DOLLAR = "<span>&#36;</span>"
+"""MathJax pairs dollar signs only within one element."""
+
+_ENTITIES = {ord(character): f"&#{ord(character)};" for character in "&<>\"'`@\n"}
+_ENTITIES |= {ord("$"): DOLLAR, ord("\\"): "<span>&#92;</span>"}
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SAFE_URL = re.compile(r"https?://|mailto:", re.IGNORECASE)
+
+
+def plain(text: str) -> str:
+    """Text with its control characters spelled out, so that it cannot steer a terminal or hide a line."""
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def escape(text: object) -> str:
+    return plain(str(text)).translate(_ENTITIES)
+
+
+def safe_url(url: object) -> str | None:
+    """The URL with all that Markdown or HTML could misread encoded; None unless it is a web or mail address."""
+    if not isinstance(url, str) or not _SAFE_URL.match(url):
+        return None
+    return quote(url, safe="%/:?#=&+,;@!~*", errors="replace").replace("@@", "%40%40")
+
+
+def link(label: object, url: object) -> str:
+    address = safe_url(url)
+    if address is None:
+        return escape(label)
+    return f'<a href="{address.replace("&", "&amp;")}" target="_blank" rel="noopener">{escape(label)}</a>'
+
+
+def div(style: str, html: str) -> str:
+    return f'<div style="{style}">{html}</div>' if html else ""
+
+
+def folded(summary: str, html: str) -> str:
+    return f'<details><summary style="cursor:pointer;display:list-item">{summary}</summary>{html}</details>'
+
+
+def pre(text: str, limit: int = 4000) -> str:
+    if len(text) > limit:
+        text = (
+            f"{text[: limit * 3 // 4]}\n… {len(text) - limit:,} characters left out …\n{text[-limit // 4 :]}"
+        )
+    style = "white-space:pre-wrap;margin:0.2em 0;padding:0.4em 0.6em;background-color:rgba(128,128,128,0.1)"
+    return f'<pre style="{style};line-height:1.35">{escape(text.rstrip())}</pre>' if text.strip() else ""
+
+
+def fence(code: str, language: str = "") -> str:
+    ticks = "`" * max([2, *map(len, re.findall("`+", code))]) + "`"
+    return f"{ticks}{language}\n{code.removesuffix(chr(10))}\n{ticks}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 160) -> str:
+    def line(tag: str, cells: Sequence[object]) -> str:
+        texts = (escape(clip("" if cell is None else str(cell), width)) for cell in cells)
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    style = "margin:0.4em 0;table-layout:auto"
+    return f'<table style="{style}"><thead>{line("th", header)}</thead><tbody>{body}</tbody></table>'
+
+
+def text_table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 60) -> str:
+    lines = [[clip("" if cell is None else str(cell), width) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return plain("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def table_bundle(header: Sequence[str], rows: Sequence[Sequence[object]], *notes: str) -> Json:
+    html = table(header, rows) if rows else ""
+    text = [text_table(header, rows)] if rows else []
+    return {
+        "text/html": html + "".join(div(QUIET, escape(note)) for note in notes),
+        "text/plain": "\n".join(text + [plain(note) for note in notes if note]),
+    }

@@ -1,0 +1,61 @@
+"""Outputs that can be replaced, and the widgets in them."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ..steps import Json
+from . import markup
+
+METADATA = "jupyter_interactions"
+BLANK: Json = {"text/plain": ""}
+
+
+def show(bundle: Json, about: Json | None = None, **more: Any) -> None:
+    from IPython.display import publish_display_data
+
+    publish_display_data(bundle, {METADATA: about} if about else {}, **more)
+
+
+def say(text: str, about: Json | None = None) -> None:
+    """A line of our own."""
+    lines = "".join(f"<div>{markup.escape(line)}</div>" for line in text.split("\n"))
+    show({"text/html": markup.div(markup.QUIET, lines), "text/plain": markup.plain(text)}, about)
+
+
+class Slot:
+    """One output. Create it in its own cell; any thread may then replace what it holds."""
+
+    def __init__(self) -> None:
+        self._id = secrets.token_hex(8)
+        self._held: tuple[Json, Json | None] | None = None
+
+    def put(self, bundle: Json, about: Json | None = None) -> None:
+        if self._held != (bundle, about):
+            show(bundle or BLANK, about, transient={"display_id": self._id}, update=self._held is not None)
+            self._held = bundle, about
+
+
+def widget_bundle(widget: Any, fallback: str) -> Json:
+    return dict(widget._repr_mimebundle_()) | {"text/plain": fallback}
+
+
+def close_widget(widget: Any) -> None:
+    """Close a widget with the widgets that it owns, which would otherwise stay open for ever."""
+    for part in (
+        *getattr(widget, "children", ()),
+        getattr(widget, "layout", None),
+        getattr(widget, "style", None),
+    ):
+        if part is not None:
+            close_widget(part)
+    widget.close()
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    from IPython.utils.capture import capture_output
+
+    with capture_output():
+        yield

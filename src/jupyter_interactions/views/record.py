@@ -1,0 +1,140 @@
+"""The static record: steps folded, the answer, its sources and one footer line."""
+
+import time
+from collections import Counter
+
+from ..conversation.spending import Spend
+from ..conversation.transcript import Transcript
+from ..steps import Json, output_blocks, plural
+from . import markup, media
+from .answer import Answer
+from .citations import suggestions
+from .timeline import rows_of, static_rows
+
+_ENDINGS = {
+    "incomplete": "Cut short: the answer reached a limit, so it is not complete.",
+    "interrupted": "Interrupted: this is a partial answer, and not part of the conversation.",
+    "failed": "Failed: whatever is shown is partial, and not part of the conversation.",
+    "cancelled": "Cancelled: whatever is shown is partial.",
+}
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0.1):.1f} s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def who(transcript: Transcript) -> str:
+    source = transcript.source
+    if source == "scripted":
+        return "scripted answer, not Gemini"
+    if source.startswith("local"):
+        return f"local model {source.removeprefix('local ')}"
+    return f"{transcript.model} {source}".strip()
+
+
+def tokens(spend: Spend) -> str:
+    usage = spend.usage
+    counts = [f"{usage.input:,} in" + (f" ({usage.cached:,} cached)" if usage.cached else "")]
+    counts += [f"{usage.thought:,} thought"] if usage.thought else []
+    return ("about " if spend.estimated else "") + ", ".join([*counts, f"{usage.output:,} out"])
+
+
+def footer(transcript: Transcript) -> str:
+    paid, replayed = transcript.totals()
+    both = Spend()
+    both.merge(paid)
+    both.merge(replayed)
+    parts = [who(transcript), tokens(both) if both.requests else ""]
+    if paid.requests:
+        parts.append(
+            paid.label() + (" simulated" if transcript.source == "scripted" and paid.dollars else "")
+        )
+    if replayed.requests:
+        then = time.localtime(max(member.replayed_from for member in transcript.family()))
+        share = f"{replayed.requests:,} of {both.requests:,} requests " if paid.requests else ""
+        parts.append(
+            f"{share}replayed from {time.strftime('%Y-%m-%d %H:%M', then)}" + ("" if share else ", free")
+        )
+    if paid.requests or not replayed.requests:
+        parts.append(duration(transcript.seconds))
+    return " · ".join(
+        filter(None, [*parts, "not stored by the service" * transcript.private, transcript.label])
+    )
+
+
+def head(transcript: Transcript) -> Json:
+    """What was attached, and the steps. Empty if there is neither."""
+    html, text = "", []
+    if transcript.attachments:
+        text.append("Attached " + " · ".join(f"{name} ({size})" for name, size in transcript.attachments))
+        html += f"<div>{markup.escape(text[0])}</div>"
+    if rows := rows_of(transcript):
+        names = Counter(row.name for row in rows)
+        kinds = ", ".join(name + (f" ×{count}" if count > 1 else "") for name, count in names.most_common(5))
+        errors = sum(row.state == "error" for row in rows)
+        summary = f"{plural(len(rows), 'step')}: {kinds}" + (f" · {errors} failed" if errors else "")
+        html += markup.folded(markup.escape(summary), markup.div(markup.RULE, static_rows(rows)))
+        text.append(summary)
+    return _bundle(markup.div(markup.QUIET + ";margin-bottom:0.5em", html), text)
+
+
+def foot(transcript: Transcript, answer: Answer) -> Json:
+    quiet, text = "", []
+    if sources := list(answer.sources.found.values()):
+        quiet += (
+            "<div>Sources: "
+            + " · ".join(f"[{n}] {markup.link(*s)}" for n, s in enumerate(sources, 1))
+            + "</div>"
+        )
+        text += [f"[{number}] {title} {url or ''}".rstrip() for number, (title, url) in enumerate(sources, 1)]
+    if searches := suggestions(transcript.steps):
+        quiet += (
+            "<div>Google Search: " + " · ".join(markup.link(*item) for item in searches.items()) + "</div>"
+        )
+    warnings = [_ENDINGS[transcript.status]] if transcript.status in _ENDINGS else []
+    if (
+        transcript.status == "completed"
+        and transcript.exchanges
+        and not any(output_blocks(transcript.answer))
+    ):
+        warnings.append("The model's answer is empty.")
+    warnings += list({notice: 0 for member in transcript.family() for notice in member.notices})
+    html = markup.div(markup.QUIET, quiet)
+    html += markup.div(markup.WARNING, "".join(f"<div>{markup.escape(line)}</div>" for line in warnings))
+    line = footer(transcript)
+    return _bundle(
+        html + markup.div(markup.QUIET + ";margin-top:0.3em", markup.escape(line)), [*text, *warnings, line]
+    )
+
+
+def _bundle(html: str, text: list[str]) -> Json:
+    return {"text/markdown": html, "text/plain": markup.plain("\n".join(text))} if html else {}
+
+
+def join(*bundles: Json) -> Json:
+    """Several parts as one output."""
+
+    def markdown(bundle: Json) -> str:
+        if kind := next((name for name in bundle if name.startswith("image/")), None):
+            return media.to_html({"type": "image", "mime_type": kind, "data": bundle[kind]})
+        return str(bundle.get("text/markdown") or bundle.get("text/html", ""))
+
+    parts = [bundle for bundle in bundles if bundle]
+    return {
+        "text/markdown": "\n\n".join(map(markdown, parts)),
+        "text/plain": "\n\n".join(bundle["text/plain"].strip("\n") for bundle in parts),
+    }
+
+
+def whole(transcript: Transcript) -> Json:
+    """The record as one output."""
+    answer = Answer(transcript)
+    return join(head(transcript), *answer.bundles(), foot(transcript, answer))
+
+
+def worth_showing(transcript: Transcript) -> bool:
+    """A turn that failed before any step needs only its error."""
+    return transcript.status != "failed" or bool(rows_of(transcript) or transcript.text or transcript.notices)

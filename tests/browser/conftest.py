@@ -1,0 +1,27 @@
+import pytest
+from lab import CHROMIUM, Notebook, browser, jupyter
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not CHROMIUM:
+        pytest.skip("browser tests need chromium on PATH, or its path in CHROMIUM")
+    with browser() as running:
+        yield running
+
+
+@pytest.fixture
+def page(chromium):
+    with chromium.new_context(
+        viewport={"width": 1200, "height": 1100}, permissions=["clipboard-read", "clipboard-write"]
+    ) as context:
+        page = context.new_page()
+        page.set_default_timeout(60_000)
+        yield page
+
+
+@pytest.fixture
+def plain_lab(page, folder, environment):
+    """Opens notebooks in JupyterLab with our extension disabled."""
+    with jupyter(folder, environment, disabled=True) as url:
+        yield lambda sources=None, name=None: Notebook(page, url, folder, sources, name)
