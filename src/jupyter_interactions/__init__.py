@@ -1,5 +1,8 @@
 """Gemini in a notebook. Start with `%load_ext jupyter_interactions`, or call `ask()`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from .errors import (
     AnswerError,
     BudgetError,
@@ -12,9 +15,9 @@ from .errors import (
     StorageError,
 )
 from .magics import load_ipython_extension, unload_ipython_extension
-from .public import ask, ask_async, configure
-from .runtime.turn import Turn
-from .steps import Media, Step, Usage
+
+if TYPE_CHECKING:
+    from .public import Media, Step, Turn, Usage, ask, ask_async, configure
 
 __all__ = [
     "AnswerError",
@@ -36,3 +39,14 @@ __all__ = [
     "load_ipython_extension",
     "unload_ipython_extension",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The Python interface loads when it is first used, which keeps `%load_ext` quick."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".public", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

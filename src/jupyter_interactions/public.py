@@ -10,7 +10,11 @@ from traitlets import TraitError
 from .errors import InputError, did_you_mean
 from .magics import current_runtime
 from .options import Options
+from .runtime import asking
 from .runtime.turn import Turn
+from .steps import Media, Step, Usage
+
+__all__ = ["Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure"]
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -20,15 +24,11 @@ def _callers_names() -> Mapping[str, Any]:
 
 def ask(prompt: str, **options: Any) -> Turn:
     """One turn, as `%%gemini` makes it. Options have the flags' long names: `max_tokens=100`, `no_store=True`."""
-    from .runtime import asking
-
     return asking.ask(current_runtime(), prompt, Options.of(options), _callers_names())
 
 
 def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn]:
     """`ask`, to be awaited."""
-    from .runtime import asking
-
     return asking.ask_async(current_runtime(), prompt, Options.of(options), _callers_names())
 
 

@@ -1,6 +1,8 @@
 """The SDK, with its raw streams, our errors, and its own retries off."""
 
+import asyncio
 import json
+import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
@@ -24,6 +26,7 @@ from .sse import EventReader
 
 SOURCE_HEADER = "x-answered-by"
 CALL_TIMEOUT = 60.0
+GATHER_SECONDS = 0.1
 warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is experimental")
 
 
@@ -93,11 +96,16 @@ class Client:
                 fold.take(_interaction(b"".join([chunk async for chunk in chunks])))
                 changed()
                 return
-            reader = EventReader()
+            reader, waits, ready = EventReader(), 0, time.monotonic()
             try:
                 async for chunk in chunks:  # to the end: the service stores the answer after its last event
+                    waited = 0.0003 < time.monotonic() - ready < GATHER_SECONDS
                     fold.apply(reader.feed(chunk))
                     changed()
+                    waits += waited
+                    if waited and waits > 50 and not fold.done:  # a trickle costs a wake-up for each delta
+                        await asyncio.sleep(GATHER_SECONDS)
+                    ready = time.monotonic()
                 fold.apply(reader.close())
             except (APIError, httpx2.HTTPError):
                 if not fold.done:

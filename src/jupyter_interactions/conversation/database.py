@@ -7,7 +7,8 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,7 +65,8 @@ class Database:
 
         def commit(connection: sqlite3.Connection) -> bool:
             with connection:
-                connection.execute("BEGIN IMMEDIATE")
+                if not connection.in_transaction:
+                    connection.execute("BEGIN IMMEDIATE")
                 for statement in self._backlog:
                     connection.execute(*statement)
             self._backlog.clear()
@@ -73,6 +75,17 @@ class Database:
         with self._lock:
             self._backlog += statements
             return bool(self._use(commit, "written"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other kernels from writing between this block's reads and its one `write`."""
+        with self._lock:
+            self._use(lambda connection: connection.execute("BEGIN IMMEDIATE"), "written")
+            try:
+                yield
+            finally:
+                if self._connection:
+                    self._connection.rollback()
 
     def compact(self) -> bool:
         """Rewrite the file, so that nothing deleted stays in it."""

@@ -76,7 +76,7 @@ class Delivery:
             draft.steps, draft.status = self.fold.steps, _final_status(self.fold)
             draft.remote = self._remotes.pop() if self._remotes else None
         finally:
-            self.scope.memory.keep_strays(draft.endpoint, self._remotes)
+            self.scope.memory.keep_strays(dict.fromkeys(self._remotes, draft.endpoint))
         draft.environment = final.get("environment_id") or draft.environment
         draft.created, draft.seconds = round(time.time(), 3), round(time.monotonic() - started, 3)
         if any(step["type"] in _WEB_STEPS for step in draft.steps):

@@ -53,10 +53,12 @@ class Memory:
         else:
             self.unsaved[exchange.key] = exchange
 
-    def keep_strays(self, endpoint: str, remotes: Sequence[str]) -> None:
+    def keep_strays(self, remotes: dict[str, str]) -> None:
         """Note what the server stores and no exchange names, so that `%chain forget` can delete it."""
         sql = "INSERT OR IGNORE INTO strays VALUES (?, ?, ?)"
-        writes: list[Statement] = [(sql, (remote, endpoint, self.owner)) for remote in remotes]
+        writes: list[Statement] = [
+            (sql, (remote, endpoint, self.owner)) for remote, endpoint in remotes.items()
+        ]
         if writes:
             self.journal.database.write(*writes)
 

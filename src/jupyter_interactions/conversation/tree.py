@@ -74,8 +74,19 @@ class Tree:
         """The chain's nodes before this point, nearest first."""
         return (node for node in self._backwards(chain) if node.chain == chain)
 
-    def head(self, chain: str) -> Node | None:
-        """The chain's last turn: above this cell if the cells above are known, else the last that ran."""
+    def standing(self, order: Sequence[Above] | None) -> list[Node]:
+        """The turns that cells hold now."""
+        if order is not None:
+            return [node for cell in order for node in self.turns_of(cell) or ()]
+        return [
+            node for cell, nodes in list(self.runs.items()) if cell not in self._deleted for node in nodes
+        ]
+
+    def head(self, chain: str, order: Sequence[Above] | None = None) -> Node | None:
+        """The chain's last turn: in these cells, or above this one; else the last that ran."""
+        if order is not None:
+            nodes = (node for cell in reversed(order) for node in reversed(self.turns_of(cell) or []))
+            return next((node for node in nodes if node.chain == chain and node.moves), None)
         if self.cell.above is not None:
             return next((node for node in self.earlier(chain) if node.moves), None)
         return self._latest(self._heads.get(chain), chain)
@@ -173,9 +184,8 @@ class Tree:
                     check(nodes, self._latest(followed, chain))
         else:
             last: dict[str, Node | None] = {}
-            for above in order:
-                for node in list(self.turns_of(above) or ()):
-                    last[node.chain] = check([node], last.get(node.chain))
+            for node in self.standing(order):
+                last[node.chain] = check([node], last.get(node.chain))
         return found
 
     def _backwards(self, chain: str | None) -> Iterator[Node]:

@@ -2,12 +2,14 @@
 
 import atexit
 import sys
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from ..runtime.state import Runtime
+if TYPE_CHECKING:
+    from ..runtime.state import Runtime
 
 _ATTRIBUTE = "_jupyter_interactions"
-_standalone: list[Runtime] = []
 
 
 def load_ipython_extension(shell: Any) -> None:
@@ -23,14 +25,21 @@ def unload_ipython_extension(shell: Any) -> None:
         delattr(shell, _ATTRIBUTE)
 
 
-def current_runtime() -> Runtime:
+def current_runtime() -> "Runtime":
     """The shell's runtime, with the extension loaded if need be; in a plain script, the process's own."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None:
-        if not _standalone:
-            _standalone.append(Runtime())
-            atexit.register(_standalone[0].close)
-        return _standalone[0]
+        return _standalone()
     load_ipython_extension(shell)
-    runtime: Runtime = getattr(shell, _ATTRIBUTE).runtime
+    runtime: Runtime = getattr(shell, _ATTRIBUTE).cells.runtime
+    return runtime
+
+
+@cache
+def _standalone() -> "Runtime":
+    from ..runtime.state import Runtime
+    from ..settings import Interactions
+
+    runtime = Runtime(None, Interactions(), Path.cwd(), "")
+    atexit.register(runtime.close)
     return runtime

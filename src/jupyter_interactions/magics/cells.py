@@ -1,49 +1,76 @@
-"""Finds out which cell is running."""
+"""Follows which cell is running, and tells the runtime."""
 
 import asyncio
+import os
+import threading
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from ..conversation.tree import Cell
-from ..runtime.state import Runtime
+from ..settings import Interactions
+
+if TYPE_CHECKING:
+    from ..runtime.state import Runtime
 
 
 class CellTracker:
-    def __init__(self, shell: Any, runtime: Runtime) -> None:
+    def __init__(self, shell: Any, settings: Interactions) -> None:
         self._shell = shell
-        self._runtime = runtime
+        self._settings = settings
+        notebook = Path(os.environ.get("JPY_SESSION_NAME", ""))
+        folder = notebook.parent if notebook.is_absolute() and notebook.parent.is_dir() else Path.cwd()
+        self._notebook = folder, notebook.name
         self._numbers = count(1)
         self._depth = 0
-        self.begin("")
-        self._depth = 0
-        self.loading = True
+        self._loading = True
         """True in the cell that loads the extension, which our transformers have not seen."""
+        self._metadata = self.request().get("metadata") or {}
+        self._lock = threading.RLock()
+        self.started: Runtime | None = None
+        self._loop = None
         with suppress(RuntimeError):
-            if hasattr(shell, "kernel"):
-                runtime.desk.idle_loop = asyncio.get_running_loop()
+            self._loop = asyncio.get_running_loop() if hasattr(shell, "kernel") else None
+
+    @property
+    def runtime(self) -> "Runtime":
+        """Made at its first use, which keeps `%load_ext` quick."""
+        from ..runtime.state import Runtime
+
+        with self._lock:
+            if self.started is None:
+                self.started = Runtime(self._shell, self._settings, *self._notebook)
+                self.started.desk.idle_loop = self._loop
+                self._announce(self.started)
+            return self.started
 
     def request(self) -> dict[str, Any]:
         return dict(self._shell.get_parent() or {}) if hasattr(self._shell, "kernel") else {}
 
-    def begin(self, source: str) -> None:
+    def begin(self) -> None:
         self._depth += 1
-        if self._depth > 1:  # `%%capture`, `%run` and `run_python` run cells inside a cell
-            return
-        self.loading = False
-        metadata = self.request().get("metadata") or {}
-        colab = metadata.get("colab")
-        id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
-        deleted = metadata.get("deletedCells")
-        cell = Cell(str(id or f"#{next(self._numbers)}"))
-        self._runtime.begin_cell(cell, deleted if isinstance(deleted, list) else ())
+        if self._depth == 1:  # `%%capture` and `%run` run cells inside a cell
+            with self._lock:
+                self._loading, self._metadata = False, self.request().get("metadata") or {}
+                if self.started:
+                    self._announce(self.started)
 
     def end(self) -> None:
         self._depth = max(0, self._depth - 1)
 
     def echoes(self, name: str, line: str) -> bool:
-        """Whether this line magic is the last statement of the loading cell, whose value IPython would show."""
-        if not self.loading:
+        """Whether this line magic ends the loading cell, whose last value IPython would show."""
+        if not self._loading:
             return False
         code = self.request().get("content", {}).get("code") or self._shell.history_manager.input_hist_raw[-1]
         return bool(code.rstrip().rpartition("\n")[2].split() == f"%{name} {line}".split())
+
+    def _announce(self, runtime: "Runtime") -> None:
+        from ..conversation.tree import Cell
+
+        metadata = self._metadata
+        colab = metadata.get("colab")
+        id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
+        deleted = metadata.get("deletedCells")
+        cell = Cell(str(id or f"#{next(self._numbers)}"))
+        runtime.begin_cell(cell, deleted if isinstance(deleted, list) else ())

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from typing import Any
 
-from ..runtime.state import Runtime
 from ..runtime.warmup import WarmUp
+from ..settings import Interactions
 from .cells import CellTracker
 from .commands import InteractionMagics
 from .transform import PromptLine, prompt_cell
@@ -12,25 +12,27 @@ from .transform import PromptLine, prompt_cell
 
 class Extension:
     def __init__(self, shell: Any) -> None:
-        self.runtime = runtime = Runtime(shell)
+        settings = Interactions(parent=shell)
+        self.cells = cells = CellTracker(shell, settings)
         self._undo = undo = ExitStack()
-        undo.callback(runtime.close)
-        cells, warm_up = CellTracker(shell, runtime), WarmUp(runtime)
+        undo.callback(lambda: cells.started.close() if cells.started else None)
+        warm_up = WarmUp(lambda: cells.runtime)
         undo.callback(warm_up.busy)
 
         def before(info: Any) -> None:
             warm_up.busy()
-            cells.begin(info.raw_cell)
+            cells.begin()
 
         def after(result: Any) -> None:
             cells.end()
-            warm_up.idle()
+            if cells.request().get("content", {}).get("allow_stdin", True):  # else no pause will follow
+                warm_up.idle()
 
         for event, callback in (("pre_run_cell", before), ("post_run_cell", after)):
             shell.events.register(event, callback)
             undo.callback(shell.events.unregister, event, callback)
 
-        magics = InteractionMagics(shell, runtime, cells)
+        magics = InteractionMagics(shell, cells)
         shell.register_magics(magics)
         undo.callback(shell.magics_manager.registry.pop, type(magics).__name__, None)
         undo.callback(shell.configurables.remove, magics)
@@ -40,7 +42,7 @@ class Extension:
 
         transformers = shell.input_transformer_manager
         for items, item in (
-            (shell.configurables, runtime.settings),
+            (shell.configurables, settings),
             (transformers.cleanup_transforms, prompt_cell),
             (transformers.token_transformers, PromptLine),
         ):

@@ -69,6 +69,19 @@ class Desk:
         for waker in list(self._wakers):
             waker()
 
+    def listener(self) -> Callable[[], None]:
+        """Wakes the desk for a turn's first changes and after a lull; in a torrent its own tick is enough."""
+        eager, last = 10, 0.0
+
+        def changed() -> None:
+            nonlocal eager, last
+            eager, now = eager - 1, time.monotonic()
+            if eager > 0 or now - last > TICK / 2:
+                self.wake()
+            last = now
+
+        return changed
+
     async def submit(self, errand: _Errand) -> Any:
         with self._lock:
             self._errands.append(errand)

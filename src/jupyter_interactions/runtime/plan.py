@@ -35,7 +35,7 @@ def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[st
         raise InputError(
             "The prompt is empty or is not text.\nWrite it after the options, or on the lines below."
         )
-    transcript = Transcript(listener=runtime.desk.wake)
+    transcript = Transcript(listener=runtime.desk.listener())
     node = place(runtime, prompt, options, names, transcript)
     recipe = base_recipe(runtime.settings, options, node)
     transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"

@@ -1,7 +1,6 @@
 """Everything that one kernel holds."""
 
 import json
-import os
 from collections import Counter
 from collections.abc import Coroutine, Sequence
 from pathlib import Path
@@ -29,18 +28,17 @@ T = TypeVar("T")
 
 
 class Runtime:
-    def __init__(self, shell: Any = None) -> None:
+    def __init__(self, shell: Any, settings: Interactions, folder: Path, notebook: str) -> None:
         self.shell = shell
-        self.settings = Interactions(parent=shell)
-        path = Path(os.environ.get("JPY_SESSION_NAME", ""))
-        self.folder = path.parent if path.is_absolute() and path.parent.is_dir() else Path.cwd()
+        self.settings = settings
+        self.folder = folder
         """The notebook's folder. It stays where it is when the user changes directory."""
         self.engine = Engine()
         self.desk = Desk(muted)
         self.ledger = Ledger(self.settings)
         self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
         self.journal = Journal(Database(self._journal_folder()))
-        self.tree = Tree(NodeStore(self.journal, path.name))
+        self.tree = Tree(NodeStore(self.journal, notebook))
         self.recording: Recording | None = None
         self.ordinals: Counter[str] = Counter()
         self._unsaved: dict[str, Exchange] = {}

@@ -2,23 +2,25 @@
 
 import asyncio
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from ..api.endpoint import Endpoint, find_key
-from .state import Runtime
+if TYPE_CHECKING:
+    from .state import Runtime
 
 IDLE_SECONDS = 0.3
 
 
 class WarmUp:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: "Callable[[], Runtime]") -> None:
         self._runtime = runtime
         self._timer: threading.Timer | None = None
         self._done = False
 
     def idle(self) -> None:
         self.busy()
-        if not self._done and self._runtime.frontend.kind != "headless":
+        if not self._done:
             self._timer = threading.Timer(IDLE_SECONDS, self._load)
             self._timer.daemon = True
             self._timer.start()
@@ -28,21 +30,22 @@ class WarmUp:
             self._timer.cancel()
 
     def _load(self) -> None:
-        runtime = self._runtime
         with suppress(
             Exception
         ):  # the turn that needs it meets the same fault, and reports it in its own cell
-            from ..views import turn_views
+            from ..api.endpoint import Endpoint, find_key
+            from ..conversation.spending import STAND_IN, price
+            from ..steps import Usage
+            from ..views.turn_views import preload
             from . import asking  # noqa: F401
 
-            turn_views.preload()
+            runtime = self._runtime()
+            preload()
             endpoint = Endpoint.choose(runtime.settings, runtime.settings.model)
             if runtime.settings.offline or (endpoint.kind == "gemini" and not find_key(runtime.folder)):
                 return  # only a replay can follow, and that needs no SDK
             self._done = True
             from ..api.client import rehearse
-            from ..conversation.spending import STAND_IN, price
-            from ..steps import Usage
 
             asyncio.run(rehearse())
             price(STAND_IN, Usage(), None)

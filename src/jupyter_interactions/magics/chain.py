@@ -1,0 +1,134 @@
+"""`%chain` and its commands."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+
+from ..conversation.forgetting import forget
+from ..conversation.node import Node
+from ..conversation.recording import Recording
+from ..errors import InputError, did_you_mean
+from ..runtime.state import Runtime
+from ..steps import clip, plural
+from ..views import chain as views
+from ..views.output import say, show
+from .line import words
+
+
+def dispatch(magic: str, commands: dict[str, Callable[..., None]], runtime: Runtime, line: str) -> None:
+    """Call the command that the line names; its signature says which words it takes."""
+    name, *arguments = words(line) or [""]
+    if name not in commands:
+        known = ", ".join(filter(None, commands))
+        raise InputError(f"%{magic} has no command {name!r}.{did_you_mean(name, commands)}\nIt has: {known}.")
+    signature = inspect.signature(commands[name])
+    try:
+        signature.bind(runtime, *arguments)
+    except TypeError:
+        wanted = [
+            p.name.upper() if p.default is p.empty else f"[{p.name.upper()}]"
+            for p in signature.parameters.values()
+        ]
+        raise InputError(f"Write it as: %{magic} {name} {' '.join(wanted[1:])}".strip()) from None
+    commands[name](runtime, *arguments)
+
+
+def _mark(runtime: Runtime, chain: str, kind: str) -> Node:
+    runtime.tree.add(node := Node(runtime.tree.cell.id, chain, kind, pinned=True))
+    return node
+
+
+def _show(runtime: Runtime) -> None:
+    show(views.tree_bundle(views.tree_rows(runtime.tree, runtime.tree.cell.above, runtime.tree.chain())))
+
+
+def _new(runtime: Runtime, name: str = "") -> None:
+    chain = name or runtime.tree.chain()
+    if name:
+        _mark(runtime, name, "use")
+    runtime.tree.enter(chain)
+    say(f"The chain {chain} starts afresh here.", {"turn": _mark(runtime, chain, "new").id})
+
+
+def _use(runtime: Runtime, name: str) -> None:
+    chains = runtime.tree.chains()
+    if name not in chains and runtime.tree.head(name) is None:
+        raise InputError(
+            f"There is no chain {name}.{did_you_mean(name, chains)}\nStart it: %chain new {name}"
+        )
+    say(f"Turns from here on use the chain {name}.", {"turn": _mark(runtime, name, "use").id})
+
+
+def _undo(runtime: Runtime) -> None:
+    head = runtime.tree.head(runtime.tree.chain())
+    if head is None:
+        raise InputError("There is no turn to undo on this chain.\n`%chain` shows the chains.")
+    runtime.tree.undo(head)
+    say(f"Undid “{clip(head.prompt, 60) or '%chain new'}”. Run its cell to bring it back, free.")
+
+
+def _resume(runtime: Runtime) -> None:
+    last = runtime.tree.store.latest(before=runtime.tree.started)
+    if last is None:
+        raise InputError(
+            "The journal holds no earlier conversation of this notebook.\nRun its cells instead."
+        )
+    turns = sum(node.kind == "turn" for node in last.path())
+    say(
+        f"Resumed {plural(turns, 'turn')}, up to “{clip(last.prompt, 60)}”.",
+        {"turn": runtime.tree.resume(last).id},
+    )
+
+
+def _export(runtime: Runtime, file: str) -> None:
+    path, head = Path(file).expanduser(), runtime.tree.head(runtime.tree.chain())
+    if path.suffix.lower() not in (".md", ".json"):
+        raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
+    if head is None or head.tip is None:
+        raise InputError("This chain has no turns to export.\nRun its cells first, or `%chain resume`.")
+    text = views.export_json(head) if path.suffix.lower() == ".json" else views.export_markdown(head)
+    try:
+        if path.exists() and views.EXPORT_MARK not in path.read_text("utf-8", errors="replace")[:200]:
+            raise InputError(
+                f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
+            )
+        path.write_text(text, "utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"{file} cannot be written: {error.strerror}.\nChoose another path.") from None
+    say(f"Wrote {plural(sum(node.kind == 'turn' for node in head.path()), 'turn')} to {file}.")
+
+
+def _record(runtime: Runtime, file: str) -> None:
+    if file == "off":
+        runtime.recording = None
+        say("Recording has stopped.")
+        return
+    runtime.recording = recording = Recording(Path(file).expanduser().absolute())
+    cut = f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short." * bool(
+        recording.cut_lines
+    )
+    say(f"{file} holds {plural(len(recording.entries), 'answer')}. They replay, and new ones are added.{cut}")
+
+
+def _forget(runtime: Runtime, name: str = "") -> None:
+    chain, visitor = name or runtime.tree.chain(), runtime.visitor()
+    report = runtime.run(forget(runtime.scope(chain, visitor), runtime.tree.store.notebook, chain), visitor)
+    runtime.tree.drop_chain(chain)
+    say("\n".join(report))
+
+
+def _usage(runtime: Runtime) -> None:
+    show(views.usage_bundle(runtime.ledger, runtime.settings.budget))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "": _show,
+    "new": _new,
+    "use": _use,
+    "undo": _undo,
+    "resume": _resume,
+    "export": _export,
+    "record": _record,
+    "forget": _forget,
+    "usage": _usage,
+}
