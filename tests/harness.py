@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def clean_environment(home, **variables):
         if not k.startswith(("GOOGLE_", "GEMINI_", "JUPYTER", "JPY_", "XDG_"))
     }
     kept |= {"HOME": str(home), "USERPROFILE": str(home), "GOOGLE_GEMINI_BASE_URL": NOWHERE, "NO_COLOR": "1"}
+    kept["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
     kept["PATH"] = str(Path(sys.executable).parent) + os.pathsep + kept["PATH"]
     return {k: str(v) for k, v in (kept | variables).items() if v is not None}
 
@@ -148,11 +150,12 @@ class Kernel:
         deadline = time.monotonic() + seconds
         while not (found := condition()):
             assert time.monotonic() < deadline, "timed out"
-            try:
-                self._take(self.client.get_iopub_msg(timeout=0.01))
-            except queue.Empty:
-                continue
+            self.poll()
         return found
+
+    def poll(self):
+        with suppress(queue.Empty):
+            self._take(self.client.get_iopub_msg(timeout=0.01))
 
     def widget_text(self):
         return " ".join(str(state.get("value", "")) for state in self.widgets.values())

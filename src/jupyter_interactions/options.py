@@ -55,6 +55,25 @@ class Options:
     fresh: bool = _switch("--fresh", "Ask again even though the journal has an answer.")
     no_store: bool = _switch("--no-store", "Keep this turn and its descendants off the server's store.")
     out: str | None = _option("-o --out", "NAME", "Bind the value to a variable.")
+    schema: Any = _option(
+        "--schema", "TYPE", "Answer with a value of any type that Pydantic can validate.", object
+    )
+    format: str | None = _option(
+        "-f --format",
+        "FORMAT",
+        "The answer's form; `code` offers a new cell and never runs it.",
+        choices=("markdown", "text", "code", "json"),
+    )
+    tools: Sequence[Any] = _option(
+        "-t --tool",
+        "NAME",
+        "A Python function, or a built-in tool such as `google_search`. Repeatable.",
+        list,
+    )
+    yes: bool = _switch("-y --yes", "Approve this cell's tool calls in advance.")
+    fix: bool = _switch("--fix", "Explain the last error, and offer a corrected cell.")
+    raw: bool = _switch("--raw", "No `@` or `{}` expansion.")
+    dry_run: bool = _switch("--dry-run", "Show exactly what would be sent; send nothing.")
     quiet: bool = _switch("-q --quiet", "No output.")
 
     def __post_init__(self) -> None:
@@ -68,6 +87,10 @@ class Options:
         for name, needed in _NEEDS:
             if name in given and needed not in given:
                 raise InputError(f"{TABLE[name].flags[-1]} works only with {TABLE[needed].flags[-1]}.")
+        if "schema" in given and self.format not in (None, "json"):
+            raise InputError(
+                f"--schema asks for JSON, so it cannot be combined with -f {self.format}. Remove one."
+            )
         if self.out is not None and not self.out.isidentifier():
             raise InputError(f"--out needs a variable's name, such as `answer`; not {self.out!r}.")
 
@@ -78,6 +101,7 @@ class Options:
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
         """Options from keyword arguments."""
+        given = {{"tool": "tools", "skill": "skills"}.get(name, name): value for name, value in given.items()}
         for name in given.keys() - TABLE.keys():
             raise InputError(f"There is no option {name!r}.{did_you_mean(name, TABLE)}")
         single: dict[str, Any] = {

@@ -72,3 +72,10 @@ def test_streaming(mocked):
 )
 def test_errors(mocked, prompt, message):
     assert message in mocked.fails(f"%gemini {prompt}")
+
+
+def test_a_function_round_trip(mocked):
+    mocked.run(
+        "seen = []\ndef weather(city: str): seen.append(city); return -3\n%gemini -t weather -o a The weather?"
+    )
+    assert mocked.value("seen, a") == (["Oslo"], "Cold.")

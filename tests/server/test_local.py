@@ -53,6 +53,8 @@ def test_a_conversation_on_a_real_model_from_a_hub(new_kernel, server):
         kernel.run("%gemini -m local --seed 1 --max-tokens 30 My name is Ada and I live in Paris.")
     run = kernel.run("%gemini --seed 1 --max-tokens 40 -o reply Which city do I live in?")
     assert "Paris" in kernel.value("reply") and "local model smol-F16" in run.text and "free" in run.text
+    kernel.run("%gemini --schema Literal['Paris', 'Rome'] --seed 1 -o place My city?")
+    assert kernel.value("place") in ("Paris", "Rome")
     assert "does not support --think" in kernel.fails("%gemini --think high hi") and not server.bodies
     (child,) = psutil.Process(kernel.manager.provisioner.pid).children()
     psutil.Process(kernel.manager.provisioner.pid).kill()
@@ -112,3 +114,15 @@ def test_a_missing_model_is_named(nb, settings, message):
     (nb.folder / "broken.gguf").write_bytes(b"GGUF and no more")
     nb.restart(**{f"JUPYTER_INTERACTIONS_{name}": value for name, value in settings.items()})
     assert message in nb.fails("%gemini -m local hi")
+
+
+def test_functions_on_the_local_model(nb, chat):
+    seen, replies = chat
+    parts = [{"name": "double", "arguments": '{"n"'}, {"arguments": ": 4}"}]
+    replies.append([{"tool_calls": [{"index": 0, "function": part}]} for part in parts])
+    nb.run("def double(n: int): return 2 * n\n%gemini -m local -t double go")
+    called, result = seen[1]["messages"][1:]
+    assert seen[0]["tools"][0]["function"]["name"] == "double"
+    assert result == {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "8"}
+    (nb.folder / "a.png").write_bytes(b"png")
+    assert "does not support image input" in nb.fails("%gemini @a.png")

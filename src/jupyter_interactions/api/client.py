@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
+from pathlib import Path
 from typing import Any
 
 import httpx2
@@ -19,7 +20,7 @@ from google.genai._gaos.models import CreateInteractionRequest
 from google.genai._interactions import APIError
 
 from ..errors import ServiceError, SetupError
-from ..steps import Json
+from ..steps import Json, digest
 from . import failures
 from .fold import Fold
 from .sse import EventReader
@@ -33,6 +34,8 @@ warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is expe
 class Client:
     def __init__(self, url: str, key: str | None, *, vertex: bool = False, **transport: Any) -> None:
         self._key = key
+        self.account = digest(url, key)
+        """Tells one key's uploads from another's."""
         self._place = httpx2.URL(url).netloc.decode() if url else "Google's API"
         self._http = httpx2.AsyncClient(
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
@@ -85,6 +88,21 @@ class Client:
     async def delete(self, id: str) -> None:
         with self.errors():
             await self.sdk.interactions.with_raw_response.delete(id)
+
+    async def upload(self, path: Path, mime_type: str) -> str:
+        """Put a file in the Files API, wait until it is usable, and return its URI."""
+        with self.errors():
+            file = await self.sdk.files.upload(file=path, config={"mime_type": mime_type})
+            deadline = time.monotonic() + 1800
+            while file.state == "PROCESSING" and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
+                file = await self.sdk.files.get(name=file.name)
+        if file.state in ("FAILED", "PROCESSING"):
+            raise ServiceError(
+                "The service could not process the file.\nCheck that it opens, and that its ending is right.",
+                "failed",
+            )
+        return str(file.uri)
 
     async def _read(
         self, call: AbstractAsyncContextManager[Any], fold: Fold, changed: Callable[[], None]

@@ -15,6 +15,7 @@ from .exchange import Exchange, as_text
 from .scope import Recipe, Scope
 from .spending import price
 from .transcript import Transcript
+from .uploads import large_blocks
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -98,9 +99,8 @@ class Delivery:
     async def _first_request(self, client: "Client") -> Json:
         refusal = None
         for route, notice in routes(self.recipe, self.draft):
-            body = await self._body(client, route)
             try:
-                await self._request(client, body)
+                body = await self._send_route(client, route)
             except ServiceError as error:
                 refused = error.kind in ("invalid", "denied", "missing") and not self.fold.steps
                 if not refused or _NOT_ABOUT_HISTORY.search(error.detail):
@@ -113,8 +113,19 @@ class Delivery:
         assert refusal
         raise refusal
 
-    async def _body(self, client: "Client", route: Json) -> Json:
-        return request_body(self.recipe, route)
+    async def _send_route(self, client: "Client", route: Json, renew: bool = False) -> Json:
+        inline = self.recipe.private or self.recipe.endpoint.kind == "vertex"
+        steps = await self.scope.uploads.resolve(
+            route["input"], client, self.transcript, inline=inline, renew=renew
+        )
+        body = request_body(self.recipe, route | {"input": steps})
+        try:
+            await self._request(client, body)
+        except ServiceError as error:
+            if error.kind != "denied" or inline or renew or not large_blocks(route["input"]):
+                raise
+            return await self._send_route(client, route, renew=True)  # an upload is gone before its time
+        return body
 
     async def _request(self, client: "Client", body: Json) -> None:
         await with_retries(

@@ -1,5 +1,6 @@
 """What the turn loop is given: what to ask, the kernel's shared services, and a way to reach the user."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from ..steps import Json, digest
 from .exchange import Exchange
 from .spending import Ledger
 from .transcript import Transcript
+from .uploads import Uploads
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -42,12 +44,15 @@ class Scope:
     settings: Interactions
     ledger: Ledger
     memory: "Memory"
+    uploads: Uploads
     connect: Callable[[Endpoint, Host], Awaitable["Client"]]
     host: Host
     ordinals: Counter[str]
     """How often each request was made in this run of the cell."""
     approved: bool = False
     """`--yes`."""
+    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Questions from parallel calls queue here."""
 
     async def client(self, endpoint: Endpoint) -> "Client":
         return await self.connect(endpoint, self.host)

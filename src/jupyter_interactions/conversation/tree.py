@@ -42,6 +42,8 @@ class Tree:
         self._homes: dict[str, str] = {}
         self._undone: dict[str, list[str]] = {}
         self._deleted: set[str] = set()
+        self._edited = False
+        """Until a cell runs again or goes, nothing can be stale."""
 
     def begin(self, cell: Cell, deleted: Sequence[str] = ()) -> None:
         self.cell = cell
@@ -49,6 +51,7 @@ class Tree:
         self._deleted.discard(cell.id)
         self._undone.pop(cell.id, None)
         had, self.runs[cell.id] = self.runs.get(cell.id), []
+        self._edited |= bool(had or deleted)
         if had:
             self.save(cell.id)
 
@@ -162,8 +165,16 @@ class Tree:
         return self.runs.get(cell.id)
 
     def head_is_stale(self, chain: str) -> bool:
-        last = next((node for node in self.earlier(chain) if node.moves), None)
-        return last is not None and last.cell != self.cell.id and last in self.stale(self.cell.above)
+        """Whether the turn that this cell continues had another history than the cells before it now give."""
+        expected: Node | None = None
+        for node in self.earlier(chain) if self._edited or self.cell.above is not None else ():
+            if node.moves:
+                if expected and _tip(expected.parent) != _tip(node):
+                    return True
+                if node.pinned or node.kind == "new":
+                    return False
+                expected = node
+        return expected is not None and expected.before is not None
 
     def stale(self, order: Sequence[Above] | None) -> set[Node]:
         """The turns that would see another history if their cells ran now."""

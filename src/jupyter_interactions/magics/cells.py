@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 import threading
 from contextlib import suppress
 from itertools import count
@@ -42,6 +43,8 @@ class CellTracker:
                 self.started = Runtime(self._shell, self._settings, *self._notebook)
                 self.started.desk.idle_loop = self._loop
                 self._announce(self.started)
+                if error := getattr(sys, "last_value", None):  # from before the extension was loaded
+                    self.started.note_error(error)
             return self.started
 
     def request(self) -> dict[str, Any]:
@@ -55,8 +58,10 @@ class CellTracker:
                 if self.started:
                     self._announce(self.started)
 
-    def end(self) -> None:
+    def end(self, result: Any) -> None:
         self._depth = max(0, self._depth - 1)
+        if result and (error := result.error_in_exec or result.error_before_exec):
+            self.runtime.note_error(error, result.info.raw_cell)
 
     def echoes(self, name: str, line: str) -> bool:
         """Whether this line magic ends the loading cell, whose last value IPython would show."""

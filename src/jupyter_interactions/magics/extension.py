@@ -7,6 +7,7 @@ from ..runtime.warmup import WarmUp
 from ..settings import Interactions
 from .cells import CellTracker
 from .commands import InteractionMagics
+from .complete import Completer
 from .transform import PromptLine, prompt_cell
 
 
@@ -24,7 +25,7 @@ class Extension:
             cells.begin()
 
         def after(result: Any) -> None:
-            cells.end()
+            cells.end(result)
             if cells.request().get("content", {}).get("allow_stdin", True):  # else no pause will follow
                 warm_up.idle()
 
@@ -43,6 +44,7 @@ class Extension:
         transformers = shell.input_transformer_manager
         for items, item in (
             (shell.configurables, settings),
+            (shell.Completer.custom_matchers, Completer(cells)),
             (transformers.cleanup_transforms, prompt_cell),
             (transformers.token_transformers, PromptLine),
         ):

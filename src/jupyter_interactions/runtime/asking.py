@@ -9,7 +9,10 @@ from typing import Any
 from ..conversation.engine import Work
 from ..errors import InputError, Interrupted
 from ..options import Options
+from ..prompts.typed import code_blocks
 from ..steps import Json
+from ..views.dry_run import dry_run_bundle
+from ..views.output import show
 from ..views.turn_views import View
 from .place import complete
 from .plan import Plan, make_plan
@@ -20,18 +23,35 @@ CLEANUP_SECONDS = 0.25
 
 
 def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
-    asking = _Asking(runtime, make_plan(runtime, prompt, options, names))
+    plan = make_plan(runtime, prompt, options, names)
+    if options.dry_run:
+        return dry_run(runtime, plan)
+    asking = _Asking(runtime, plan)
     with asking.running() as work:
         runtime.desk.wait(work.future, [asking.visitor], asking.view.tick)
     return asking.turn
 
 
 async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
-    asking = _Asking(runtime, make_plan(runtime, prompt, options, names))
+    plan = make_plan(runtime, prompt, options, names)
+    if options.dry_run:
+        return dry_run(runtime, plan)
+    asking = _Asking(runtime, plan)
     asking.visitor.loop = asyncio.get_running_loop()
     with asking.running() as work:
         await runtime.desk.wait_async(work.future, [asking.visitor], asking.view.tick)
     return asking.turn
+
+
+def dry_run(runtime: Runtime, plan: Plan) -> Turn:
+    """Its value is the request. `-o` is left alone, since it may hold a real answer."""
+    transcript = plan.transcript
+    transcript.value = plan.request()
+    transcript.end("dry run")
+    if runtime.shell is not None and not plan.options.quiet:
+        attached = [f"Attached {name} ({about})" for name, about in transcript.attachments]
+        show(dry_run_bundle(transcript.value, attached + transcript.notices))
+    return Turn.of(transcript)
 
 
 @contextmanager
@@ -72,7 +92,7 @@ class _Asking:
     @contextmanager
     def running(self) -> Iterator[Work[Any]]:
         runtime, plan = self.runtime, self.plan
-        scope = runtime.scope(plan.node.chain, self.visitor)
+        scope = runtime.scope(plan.node.chain, self.visitor, plan.options.yes)
         about: Json = {}
         with shown_work(runtime, plan.run(scope), self.view, about) as work:
             yield work
@@ -82,6 +102,13 @@ class _Asking:
             about["turn"] = plan.node.id
         self.turn = Turn.of(plan.transcript, plan.node.id)
         bind(runtime, plan.options, self.turn.value)
+        offered = (
+            [self.turn.value]
+            if plan.options.format == "code"
+            else code_blocks(self.turn.text) * plan.options.fix
+        )
+        if offered and runtime.shell is not None and not self.turn.replayed:
+            runtime.shell.set_next_input(offered[-1])
 
 
 def bind(runtime: Runtime, options: Options, value: Any) -> None:

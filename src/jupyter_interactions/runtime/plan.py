@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..api.endpoint import Endpoint
+from ..conversation.delivery import request_body, routes
 from ..conversation.loop import Outcome, run_turn
 from ..conversation.node import Node
 from ..conversation.scope import Recipe, Scope
@@ -13,8 +14,10 @@ from ..conversation.tree import MAIN
 from ..errors import InputError
 from ..options import Options
 from ..settings import Interactions
-from ..steps import Json, text_block, user_input
+from ..steps import Json
+from .equipment import Equipment
 from .place import place
+from .references import expand_prompt, prompt_context
 from .state import Runtime
 
 
@@ -26,11 +29,17 @@ class Plan:
     input: list[Json]
     transcript: Transcript
 
+    def request(self) -> Json:
+        """The body that would be sent first."""
+        route, _ = next(routes(self.recipe, self.recipe.draft(self.node.before, self.input, "")))
+        return request_body(self.recipe, route)
+
     async def run(self, scope: Scope) -> Outcome:
         return await run_turn(scope, self.recipe, self.node.before, self.input, self.transcript)
 
 
 def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
+    prompt = "Fix this error." if options.fix and not prompt else prompt
     if not isinstance(prompt, str) or not prompt.strip():
         raise InputError(
             "The prompt is empty or is not text.\nWrite it after the options, or on the lines below."
@@ -39,7 +48,14 @@ def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[st
     node = place(runtime, prompt, options, names, transcript)
     recipe = base_recipe(runtime.settings, options, node)
     transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"
-    return Plan(options, node, recipe, [user_input(text_block(prompt))], transcript)
+    expansion = expand_prompt(runtime, prompt, options, prompt_context(runtime, names), transcript)
+    equipment = Equipment(runtime, options, names)
+    equipment.add_requested()
+    if any(not item.blocks for item in expansion.attachments.values()):
+        equipment.toolbox.add_google("url_context")
+    transcript.format = equipment.format
+    recipe = equipment.toolbox.equip(equipment.shape(recipe))
+    return Plan(options, node, recipe, [expansion.step(*equipment.notes())], transcript)
 
 
 def base_recipe(settings: Interactions, options: Options, node: Node) -> Recipe:

@@ -18,8 +18,11 @@ from ..conversation.recording import Recording
 from ..conversation.scope import Scope
 from ..conversation.spending import Ledger
 from ..conversation.tree import Cell, Tree
-from ..errors import Interrupted
+from ..conversation.uploads import Uploads
+from ..errors import InteractionsError, Interrupted
+from ..prompts.history import describe_error
 from ..settings import Interactions
+from ..tools.approval import Approvals
 from ..views.frontend import Frontend
 from ..views.output import muted
 from .desk import Desk, Visitor
@@ -39,6 +42,10 @@ class Runtime:
         self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
         self.journal = Journal(Database(self._journal_folder()))
         self.tree = Tree(NodeStore(self.journal, notebook))
+        self.uploads = Uploads(self.journal)
+        self.approvals = Approvals(folder)
+        self.errors: dict[str, str] = {}
+        """The tracebacks of the cells that failed, by cell, oldest first."""
         self.recording: Recording | None = None
         self.ordinals: Counter[str] = Counter()
         self._unsaved: dict[str, Exchange] = {}
@@ -52,6 +59,14 @@ class Runtime:
         self.ordinals = Counter()
         self.tree.begin(cell, deleted)
 
+    def note_error(self, error: BaseException, source: str = "") -> None:
+        """Keep a cell's error for `@error`, unless it is one of ours or an interrupt."""
+        if isinstance(error, Exception) and not isinstance(error, InteractionsError):
+            self.errors.pop(self.tree.cell.id, None)
+            self.errors[self.tree.cell.id] = describe_error(error, source)
+            for cell in list(self.errors)[:-50]:
+                del self.errors[cell]
+
     def owner(self, chain: str) -> str:
         return json.dumps([self.tree.store.notebook, chain])
 
@@ -64,7 +79,14 @@ class Runtime:
     def scope(self, chain: str, visitor: Visitor, approved: bool = False) -> Scope:
         connect = self.connections.connect
         return Scope(
-            self.settings, self.ledger, self.memory(chain), connect, visitor, self.ordinals, approved
+            self.settings,
+            self.ledger,
+            self.memory(chain),
+            self.uploads,
+            connect,
+            visitor,
+            self.ordinals,
+            approved,
         )
 
     def run(self, coroutine: Coroutine[Any, Any, T], visitor: Visitor) -> T:

@@ -51,6 +51,9 @@ class Turn:
     def images(self) -> list[Media]:
         return [item for item in self.media if item.kind == "image"]
 
+    def _attached_(self) -> Any:
+        return self.value
+
     def __str__(self) -> str:
         return self.text
 

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..steps import Json
-from . import streaming
+from . import streaming, uploads
 from .run import Run
 from .service import Service
 from .source import Refusal
@@ -32,7 +32,10 @@ def make_app(service: Service, token: str) -> Starlette:
     def guard(app: ASGIApp) -> ASGIApp:
         async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
             headers = dict(scope["headers"])
-            if not secrets.compare_digest(headers.get(b"x-goog-api-key", b""), token.encode()):
+            uploading = scope["path"].startswith("/uploading/")  # its random address is its key
+            if not uploading and not secrets.compare_digest(
+                headers.get(b"x-goog-api-key", b""), token.encode()
+            ):
                 await JSONResponse([{"error": _BAD_KEY}], 400)(scope, receive, send)
             elif int(headers.get(b"content-length", 0)) > LARGEST_BODY:
                 await _refused(None, Refusal(400, "Request payload size exceeds the limit."))(
@@ -48,9 +51,10 @@ def make_app(service: Service, token: str) -> Starlette:
         Route("/{version}/interactions/{id}", _get, methods=["GET"]),
         Route("/{version}/interactions/{id}", _delete, methods=["DELETE"]),
         Route("/{version}/interactions/{id}/cancel", _cancel, methods=["POST"]),
+        *uploads.ROUTES,
     ]
     app = Starlette(routes=routes, middleware=[Middleware(guard)], exception_handlers={Refusal: _refused})
-    app.state.service = service
+    app.state.service, app.state.uploads = service, {}
     return app
 
 

@@ -17,6 +17,7 @@ class Service:
         self.source = source
         self.quirks = quirks
         self.runs: dict[str, Run] = {}
+        self.files: dict[str, bytes] = {}
         self.bodies: deque[Json] = deque(maxlen=remember)
         """The latest bodies of create, refused ones too."""
         self.requests: deque[Request] = deque(maxlen=remember)
@@ -34,6 +35,10 @@ class Service:
         if self.quirks.reject_signatures and any(step.get("signature") for step in steps):
             raise Refusal(400, "Corrupted thought signature.")
         rules.check_history(before, steps, signed=self.source.signs)
+        for block in (block for step in (*before, *steps) for block in step.get("content") or ()):
+            _, uploaded, id = block.get("uri", "").partition("/v1beta/files/")
+            if uploaded and id not in self.files:
+                raise Refusal(403, "You do not have permission to access the File or it may not exist.")
         request = Request(body, [*before, *steps], size)
         self.requests.append(request)
         answer = await self.source.answer(request)

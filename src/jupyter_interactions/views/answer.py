@@ -10,6 +10,7 @@ from . import markup, media
 from .citations import MARK, Sources
 from .markdown import block_starts, neutralise, normalise
 
+CHUNK = 500
 FIRST_SEGMENT = 2000
 GROWTH = 1.25
 """Segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
@@ -19,20 +20,30 @@ _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
 
 @dataclass
 class _Text:
-    sealed: list[str] = field(default_factory=list)
+    """Finished blocks are parsed once, as chunks. A segment is the chunks of one output."""
 
-    def segments(self, text: str) -> list[str]:
+    chunks: list[str] = field(default_factory=list)
+
+    def segments(self, text: str) -> list[tuple[str, ...]]:
         if len(text) <= FIRST_SEGMENT:
-            return [text]
+            return [(text,)]
         text = normalise(text)
-        if not text.startswith("".join(self.sealed)):  # citations have arrived
-            self.sealed.clear()
-        tail, start = text[sum(map(len, self.sealed)) :], 0
-        for offset in block_starts(tail)[:-1] if len(tail) > FIRST_SEGMENT else ():
-            if offset - start >= FIRST_SEGMENT * GROWTH ** len(self.sealed):
-                self.sealed.append(tail[start:offset])
+        if not text.startswith("".join(self.chunks)):  # citations have arrived
+            self.chunks.clear()
+        tail, start = text[sum(map(len, self.chunks)) :], 0
+        for offset in block_starts(tail)[:-1] if len(tail) > CHUNK else ():
+            if offset - start >= CHUNK:
+                self.chunks.append(tail[start:offset])
                 start = offset
-        return [*self.sealed, tail[start:]]
+        segments: list[list[str]] = [[]]
+        size = 0
+        for chunk in (*self.chunks, tail[start:]):
+            if size >= FIRST_SEGMENT * GROWTH ** (len(segments) - 1):
+                segments.append([])
+                size = 0
+            segments[-1].append(chunk)
+            size += len(chunk)
+        return list(map(tuple, segments))
 
 
 class Answer:
@@ -59,8 +70,12 @@ class Answer:
                 bundles.append(made[name])
                 continue
             whole = transcript.ended and _DEFINITION.search(part)  # a link's definition may be anywhere
-            for segment in [part] if whole else self._texts.setdefault(number, _Text()).segments(part):
-                made[segment] = self._made.get(segment) or _prose(segment, urls)
+            for segment in [(part,)] if whole else self._texts.setdefault(number, _Text()).segments(part):
+                made |= {chunk: self._made.get(chunk) or _prose(chunk, urls) for chunk in segment}
+                made[segment] = self._made.get(segment) or {
+                    kind: gap.join(made[chunk][kind] for chunk in segment)
+                    for kind, gap in (("text/markdown", "\n\n"), ("text/plain", ""))
+                }
                 bundles.append(made[segment])
         self._made = made
         return bundles

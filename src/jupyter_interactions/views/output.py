@@ -12,10 +12,10 @@ METADATA = "jupyter_interactions"
 BLANK: Json = {"text/plain": ""}
 
 
-def show(bundle: Json, about: Json | None = None, **more: Any) -> None:
+def show(bundle: Json, about: Json | None = None) -> None:
     from IPython.display import publish_display_data
 
-    publish_display_data(bundle, {METADATA: about} if about else {}, **more)
+    publish_display_data(bundle, {METADATA: about} if about else {})
 
 
 def say(text: str, about: Json | None = None) -> None:
@@ -28,12 +28,19 @@ class Slot:
     """One output. Create it in its own cell; any thread may then replace what it holds."""
 
     def __init__(self) -> None:
+        from IPython.core.getipython import get_ipython
+
+        shell: Any = get_ipython()
+        self._publish = (
+            shell.display_pub.publish
+        )  # its own: `%%capture` may have replaced the shell's by the end
         self._id = secrets.token_hex(8)
         self._held: tuple[Json, Json | None] | None = None
 
     def put(self, bundle: Json, about: Json | None = None) -> None:
         if self._held != (bundle, about):
-            show(bundle or BLANK, about, transient={"display_id": self._id}, update=self._held is not None)
+            metadata, transient = {METADATA: about} if about else {}, {"display_id": self._id}
+            self._publish(bundle or BLANK, metadata, transient=transient, update=self._held is not None)
             self._held = bundle, about
 
 

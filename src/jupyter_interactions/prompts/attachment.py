@@ -1,0 +1,56 @@
+"""Something that goes to the model beside the prompt."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..errors import InputError
+from ..steps import Json, size_label, text_block
+
+LARGEST_TEXT = 4_000_000
+"""Bytes. About a million tokens, which is all that a model can read."""
+
+
+@dataclass
+class Attachment:
+    name: str
+    blocks: list[Json]
+    about: str
+    """For the user: what it is, and what was left out."""
+    whole: Callable[[], tuple[str, bytes | Path]] | None = None
+    """A file's suffix and content, with nothing left out, for a sandbox."""
+    files: dict[str, Path] = field(default_factory=dict)
+    """The large files that the blocks name by hash."""
+
+    @property
+    def size(self) -> int:
+        return sum(
+            block.get("size")
+            or len(block.get("data", "")) * 3 // 4
+            or len(block.get("text", "").encode(errors="replace"))
+            for block in self.blocks
+        )
+
+    def listing(self) -> tuple[str, str]:
+        return f"@{self.name}", f"{self.about}, {size_label(self.size)}" if self.size else self.about
+
+    def labelled(self) -> list[Json]:
+        """The blocks, with the name that the prompt uses for them."""
+        label = f'<attachment name="@{self.name}">'
+        if len(self.blocks) == 1 and self.blocks[0]["type"] == "text":
+            return [text_block(f"{label}\n{self.blocks[0]['text']}\n</attachment>")]
+        return [text_block(label), *self.blocks, text_block("</attachment>")]
+
+
+def text_attachment(name: str, text: str, about: str = "text", suffix: str = ".txt") -> Attachment:
+    check_size(f"@{name}", len(text), LARGEST_TEXT, "text", "Attach a part of it.")
+    return Attachment(
+        name, [text_block(text or "(empty)")], about, lambda: (suffix, text.encode(errors="replace"))
+    )
+
+
+def check_size(name: str, size: int, limit: int, kind: str, remedy: str) -> None:
+    if size > limit:
+        raise InputError(
+            f"{name} is {size_label(size)}, and the limit for {kind} is {size_label(limit)}.\n{remedy}"
+        )

@@ -1,0 +1,49 @@
+"""What the kernel has run: `@error` and `@cells`."""
+
+import linecache
+import re
+import traceback
+from pathlib import PurePath
+from typing import Any
+
+_CELL_FILE = re.compile(r"ipykernel_\d+|<ipython-input")
+_PROMPTING = re.compile(r"^\s*(?:[^\n=]+=\s*)?%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
+_FRAMES = 20
+
+
+def describe_error(error: BaseException, cell: str = "", skip: int = 0) -> str:
+    """The traceback with its cell, free of the paths and numbers that change from one kernel to the next."""
+    summary = traceback.TracebackException.from_exception(error)
+    lines: list[str] = []
+    links: list[traceback.TracebackException] = [summary]
+    while len(links) < 3 and (
+        cause := links[-1].__cause__ or (not links[-1].__suppress_context__ and links[-1].__context__)
+    ):
+        links.append(cause)
+    for link in reversed(links):
+        frames = [
+            frame
+            for frame in link.stack[skip * (link is summary) :]
+            if "IPython" not in PurePath(frame.filename).parts
+        ]
+        for frame in frames[: _FRAMES // 2] + frames[_FRAMES // 2 :][-_FRAMES // 2 :]:
+            in_cell = _CELL_FILE.search(frame.filename)
+            cell = cell or (
+                "".join(linecache.getlines(frame.filename)) if in_cell and link is summary else ""
+            )
+            place = "a cell" if in_cell else "/".join(PurePath(frame.filename).parts[-2:])
+            lines.append(f"  In {place}, line {frame.lineno}, in {frame.name}\n    {frame.line}\n")
+        if hasattr(link, "filename"):
+            link.filename = "the cell"
+        lines += [line[:4000] for line in link.format_exception_only()]
+    return f"The cell:\n{cell.rstrip()}\n\nIts traceback:\n{''.join(lines)}"
+
+
+def code_so_far(shell: Any) -> str:
+    """The cells before this one, without the prompts."""
+    cells = [
+        cell
+        for cell in shell.history_manager.input_hist_raw[:-1]
+        if cell.strip() and not _PROMPTING.search(cell)
+    ]
+    return "\n\n".join(f"# %%\n{cell}" for cell in cells)

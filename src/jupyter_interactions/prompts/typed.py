@@ -1,0 +1,88 @@
+"""Typed answers: a Python type as a JSON schema, and text back to a value."""
+
+import json
+import re
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import InputError
+from ..steps import Json, clip
+
+CODE_NOTE = "Reply with the code for one Python notebook cell, in one fenced block, and nothing else."
+FIX_NOTE = (
+    "Explain in a few sentences why the cell in @error failed. Then give the whole corrected cell as the last "
+    "fenced Python block of your reply."
+)
+_FENCED = re.compile(r"^(`{3,})([\w+-]*)[ \t]*\n(.*?)\n?^\1[ \t]*$", re.MULTILINE | re.DOTALL)
+
+
+def code_blocks(text: str) -> list[str]:
+    return [
+        code
+        for _, language, code in _FENCED.findall(text)
+        if language.lower() in ("", "python", "py", "ipython", "python3")
+    ]
+
+
+def code_in(text: str) -> str:
+    return "\n\n".join(code_blocks(text) or [code for *_, code in _FENCED.findall(text)]) or text.strip()
+
+
+def _unfenced(text: str) -> str:
+    found = _FENCED.fullmatch(text.strip()) if "```" in text else None
+    return found[3] if found else text
+
+
+def json_in(text: str) -> Any:
+    return json.loads(_unfenced(text))
+
+
+def portable(kind: Any, seen: tuple[Any, ...] = ()) -> Any:
+    """Before Python 3.12, Pydantic refuses `typing.TypedDict`, which is the one that people import."""
+    if sys.version_info < (3, 12):
+        import typing_extensions
+
+        if typing.is_typeddict(kind) and kind not in seen:
+            hints = typing.get_type_hints(kind, include_extras=True)
+            fields = {name: portable(hint, (*seen, kind)) for name, hint in hints.items()}
+            made = typing_extensions.TypedDict(kind.__name__, fields)  # type: ignore[misc]
+            made.__required_keys__, made.__doc__ = kind.__required_keys__, kind.__doc__
+            return made
+        arguments = typing.get_args(kind)
+        if (changed := tuple(portable(argument, seen) for argument in arguments)) != arguments:
+            origin: Any = typing.get_origin(kind)
+            return (typing.Union if origin is types.UnionType else origin)[changed]
+    return kind
+
+
+def explain(error: Any) -> str:
+    """A Pydantic error, briefly and without its links."""
+    problems = [f"{'.'.join(map(str, item['loc'])) or 'the value'}: {item['msg']}" for item in error.errors()]
+    return "; ".join(problems[:10])
+
+
+def typed(kind: Any) -> tuple[Json, Callable[[str], Any]]:
+    """The type's JSON schema, and a parser that raises `ValueError`."""
+    import pydantic
+
+    try:
+        if isinstance(kind, dict | str):
+            raise TypeError("it is a value, not a type")
+        adapter: Any = pydantic.TypeAdapter(portable(kind))
+        schema = adapter.json_schema()
+    except Exception as error:  # Pydantic raises many kinds for what it cannot describe
+        raise InputError(
+            f"--schema cannot use {clip(repr(kind), 60)}: {clip(str(error).partition('. ')[0], 160)}.\n"
+            "Give a Pydantic model, a dataclass, a TypedDict, an Enum, or a type such as list[int]."
+        ) from None
+
+    def parse(text: str) -> Any:
+        try:
+            return adapter.validate_json(_unfenced(text))
+        except pydantic.ValidationError as error:
+            raise ValueError(explain(error)) from None
+
+    return schema, parse
