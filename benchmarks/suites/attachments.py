@@ -5,7 +5,7 @@ import time
 from bench import Bench, report, timed
 
 TABLES = {
-    "10 million rows": "{'a': rng.random(N), 'b': rng.integers(0, 9, N), 'c': rng.random(N), 't': np.arange(N).astype('M8[s]')}",
+    "10 million rows": "{'a': rng.random(N), 'b': rng.integers(0, 9, N), 'c': rng.random(N), 't': np.arange(N).astype('M8[ms]')}",
     "2,000 columns": "{f'column {n}': rng.random(5000) for n in range(2000)}",
     "20,000 columns": "{f'column {n}': rng.random(500) for n in range(20000)}",
 }

@@ -17,13 +17,14 @@ from .errors import (
 from .magics import load_ipython_extension, unload_ipython_extension
 
 if TYPE_CHECKING:
-    from .public import Media, Step, Turn, Usage, ask, ask_async, configure
+    from .public import Job, Media, Step, Turn, Usage, ask, ask_async, configure
 
 __all__ = [
     "AnswerError",
     "BudgetError",
     "InputError",
     "InteractionsError",
+    "Job",
     "JobError",
     "Media",
     "OfflineError",

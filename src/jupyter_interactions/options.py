@@ -70,7 +70,22 @@ class Options:
         "A Python function, or a built-in tool such as `google_search`. Repeatable.",
         list,
     )
+    skills: Sequence[str] = _option("--skill", "NAME", "Activate a skill. Repeatable.", list)
+    agent: str | None = _option(
+        "--agent", "NAME", "Run that agent, as `%agent @NAME` does; `main` is `%agent`."
+    )
     yes: bool = _switch("-y --yes", "Approve this cell's tool calls in advance.")
+    background: bool = _switch("-b --background", "Run as a job.")
+    plan: bool = _switch("--plan", "Deep Research: return the plan first, to revise or accept.")
+    repo: str | None = _option("--repo", "URL", "Mount a repository in a managed agent's sandbox.")
+    network: str | None = _option("--network", "none|DOMAIN,…", "Limit what the sandbox can reach.")
+    map: Any = _option("--map", "EXPR", "One isolated request for each row or item.", object)
+    limit: int | None = _option("--limit", "N", "With `--map`: only the first rows.", int, minimum=1)
+    pack: int | None = _option("--pack", "N", "With `--map`: this many rows in each request.", int, minimum=1)
+    concurrency: int | None = _option(
+        "--concurrency", "N", "With `--map`: the most requests at once.", int, minimum=1
+    )
+    rpm: int | None = _option("--rpm", "N", "With `--map`: the most requests in a minute.", int, minimum=1)
     fix: bool = _switch("--fix", "Explain the last error, and offer a corrected cell.")
     raw: bool = _switch("--raw", "No `@` or `{}` expansion.")
     dry_run: bool = _switch("--dry-run", "Show exactly what would be sent; send nothing.")
@@ -118,5 +133,6 @@ _CONFLICTS: Sequence[tuple[str, str, str]] = (
     ("new", "after", "each says where the turn starts"),
     ("alone", "after", "each says where the turn starts"),
     ("alone", "new", "--alone leaves the chain where it is, and --new restarts it"),
+    ("no_store", "background", "the service must store a job"),
 )
-_NEEDS: Sequence[tuple[str, str]] = ()
+_NEEDS = [(name, "map") for name in ("limit", "pack", "concurrency", "rpm")]

@@ -11,10 +11,11 @@ from .errors import InputError, did_you_mean
 from .magics import current_runtime
 from .options import Options
 from .runtime import asking
+from .runtime.job import Job
 from .runtime.turn import Turn
 from .steps import Media, Step, Usage
 
-__all__ = ["Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure"]
+__all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure"]
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -22,12 +23,15 @@ def _callers_names() -> Mapping[str, Any]:
     return ChainMap(dict(frame.f_locals) if frame.f_locals is not frame.f_globals else {}, frame.f_globals)
 
 
-def ask(prompt: str, **options: Any) -> Turn:
-    """One turn, as `%%gemini` makes it. Options have the flags' long names: `max_tokens=100`, `no_store=True`."""
+def ask(prompt: str, **options: Any) -> Turn | Job:
+    """One turn, as `%%gemini` makes it. Options have the flags' long names: `max_tokens=100`, `no_store=True`.
+
+    Gives a `Job` for `background=True` and for a managed agent.
+    """
     return asking.ask(current_runtime(), prompt, Options.of(options), _callers_names())
 
 
-def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn]:
+def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn | Job]:
     """`ask`, to be awaited."""
     return asking.ask_async(current_runtime(), prompt, Options.of(options), _callers_names())
 

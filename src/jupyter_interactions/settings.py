@@ -12,6 +12,11 @@ from .errors import SetupError
 PREFIX = "JUPYTER_INTERACTIONS_"
 THINKING = ("minimal", "low", "medium", "high", "xhigh")
 TIERS = ("flex", "standard", "priority")
+MANAGED_AGENTS = {
+    "deep-research": "deep-research-preview-04-2026",
+    "deep-research-max": "deep-research-max-preview-04-2026",
+    "antigravity": "antigravity-preview-09-2026",
+}
 
 
 class Interactions(Configurable):
@@ -40,6 +45,15 @@ class Interactions(Configurable):
         10.0, allow_none=True, min=0, help="Dollars that this kernel may spend. `None` is no limit."
     ).tag(config=True)
     max_rounds = Int(20, min=1, help="Rounds of tool calls that one turn may make.").tag(config=True)
+    job_timeout = Float(
+        5400.0,
+        min=0.1,
+        help="Seconds without progress after which a job is stuck, and is no longer followed.",
+    ).tag(config=True)
+    managed_agents = Dict(
+        Unicode(),
+        help='Short names for managed agents, over the built-in ones: `{"antigravity": "NEWER-ID"}`.',
+    ).tag(config=True)
     offline = Bool(False, help="Replay only: a request with no stored answer is an error.").tag(config=True)
     journal_dir = Unicode(
         "", help="The journal's folder. Empty means `.jupyter_interactions` beside the notebook."

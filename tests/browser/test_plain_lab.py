@@ -1,6 +1,7 @@
 """JupyterLab without our extension."""
 
 import json
+import re
 
 from harness import WIDGET, said
 from lab import LOAD, expect
@@ -52,3 +53,24 @@ def test_a_conversation_streams_is_safe_and_survives_reopening(plain_lab, server
         json.dumps(saved | {"metadata": saved.metadata | {"x": 1}}), "utf-8"
     )
     check(plain_lab(name="untrusted.ipynb").output(1))
+
+
+def test_two_cards_update_while_a_third_cell_runs(plain_lab, server):
+    server.rules += [
+        {"when": name, "think": [f"**{name} {n}**" for n in range(count)], "pace": 0.5}
+        for name, count in (("short", 8), ("long", 600))
+    ]
+    wait = "import os, time\nwhile not os.path.exists('stop'): time.sleep(0.1)"
+    notebook = plain_lab([LOAD, "%gemini -b short", "%agent @deep-research long", wait])
+    notebook.run(0, 1, 2)
+    notebook.run(3, wait=False)
+    expect(notebook.output(1).locator("summary").first).to_contain_text("8 steps")
+    expect(notebook.output(2)).to_contain_text(re.compile(r"long 1\d"))
+    assert (
+        notebook.output(3).inner_text() == ""
+        and "*" in notebook.cell(3).locator(".jp-InputPrompt").inner_text()
+    )
+    (notebook.path.parent / "stop").touch()
+    notebook.output(2).get_by_role("button", name="Cancel").click()
+    expect(notebook.output(2)).to_contain_text("Cancelled")
+    assert WIDGET not in json.dumps(notebook.save())

@@ -63,6 +63,12 @@ class Fold:
         self._seen.clear()
         self.interaction, self.done = {}, False
 
+    def absorb(self, hop: "Fold") -> None:
+        """Take a continuation that was read on its own."""
+        for index, step in enumerate(hop.steps):
+            self._start(index, step)
+        self.take(hop.interaction)
+
     def reconnect(self) -> str | None:
         """The event id to resume after. With none, the stream is replayed, so the steps start again."""
         if self._resumable and self.last_event_id:

@@ -48,8 +48,9 @@ def routes(recipe: Recipe, draft: Exchange) -> Iterator[tuple[Json, str]]:
             yield {"input": bare}, notice + " Earlier media was left out."
 
 
-def request_body(recipe: Recipe, route: Json) -> Json:
-    return recipe.settings | route | {"stream": True} | ({"store": False} if recipe.private else {})
+def request_body(recipe: Recipe, route: Json, *, background: bool = False) -> Json:
+    manner = {"background": True} if background else {"stream": True}
+    return recipe.settings | route | manner | ({"store": False} if recipe.private else {})
 
 
 class Delivery:
@@ -84,6 +85,9 @@ class Delivery:
             draft.expires = draft.created + WEB_SECONDS
         draft.seal()
 
+    def body(self, route: Json) -> Json:
+        return request_body(self.recipe, route)
+
     async def _answer(self, client: "Client") -> None:
         body = await self._first_request(client)
         for _ in range(MOST_HOPS):
@@ -91,7 +95,7 @@ class Delivery:
             if self.fold.status != "requires_continuation" or not token:
                 return
             if not self.recipe.private:
-                body = request_body(self.recipe, {"previous_interaction_id": self.fold.interaction.get("id")})
+                body = self.body({"previous_interaction_id": self.fold.interaction.get("id")})
             self._check_budget()
             self.fold.next_hop()
             await self._request(client, body | {"continuation_token": token})
@@ -118,7 +122,7 @@ class Delivery:
         steps = await self.scope.uploads.resolve(
             route["input"], client, self.transcript, inline=inline, renew=renew
         )
-        body = request_body(self.recipe, route | {"input": steps})
+        body = self.body(route | {"input": steps})
         try:
             await self._request(client, body)
         except ServiceError as error:

@@ -6,9 +6,11 @@ from typing import Any
 
 from ..errors import AnswerError, InteractionsError, RoundLimitError
 from ..steps import Json, answer_text, clip, open_calls, text_block, user_input
+from .background import BackgroundDelivery
 from .delivery import Delivery
 from .engine import all_of
 from .exchange import Exchange
+from .pending import PendingStore
 from .scope import Call, Recipe, Scope, ToolError, next_key
 from .transcript import Transcript
 
@@ -82,7 +84,8 @@ async def _exchange(
 ) -> tuple[Exchange, bool]:
     request_hash = recipe.request_hash(previous, input)
     draft = recipe.draft(previous, input, next_key(scope.ordinals, request_hash))
-    replayed = not recipe.fresh and scope.memory.recall(draft)
+    resumed = scope.ticket is not None and PendingStore(scope.memory.journal).owner(draft.key)  # from --fresh
+    replayed = not (recipe.fresh or (resumed and not scope.settings.offline)) and scope.memory.recall(draft)
     if replayed:
         count_replay(scope, draft, transcript)
         transcript.rounds.append(draft.steps)
@@ -91,7 +94,7 @@ async def _exchange(
         try:
             if scope.settings.offline:
                 raise scope.memory.explain_miss(draft, recipe.fresh, recipe.private)
-            await Delivery(scope, recipe, draft, transcript).run()
+            await (BackgroundDelivery if scope.ticket else Delivery)(scope, recipe, draft, transcript).run()
         except (InteractionsError, asyncio.CancelledError):
             if draft.key == f"{request_hash}.{scope.ordinals[request_hash]}":
                 scope.ordinals[request_hash] -= 1  # so that a retry in this cell is the one replayed

@@ -12,7 +12,7 @@ from .exchange import Exchange
 from .journal import Journal
 
 _PLAIN = ("cell", "chain", "kind", "prompt", "own_system", "system", "private", "model", "pinned", "name", "agent",
-          "exchanges", "tokens", "cost", "spliced")  # fmt: skip
+          "exchanges", "tokens", "cost", "spliced", "job", "planning")  # fmt: skip
 _RANDOM_ID = re.compile(r"[0-9a-f-]{8,}")
 
 
@@ -35,6 +35,9 @@ class Node:
     """Whether `--new` or `--after` chose the parent, so that the cells above do not matter."""
     name: str | None = None
     agent: str | None = None
+    job: str | None = None
+    planning: bool = False
+    """Whether Deep Research answered with a plan, which its next job revises or accepts."""
     exchanges: list[str] = field(default_factory=list)
     tokens: int = 0
     cost: float | None = 0.0
@@ -103,7 +106,7 @@ class NodeStore:
                 wanted = rows[-1][1]["parent"]
             for row_id, data in reversed(rows):
                 parent, tip = self.known.get(data["parent"]), self.journal.load(data["tip"], self._exchanges)
-                plain = {name: data[name] for name in _PLAIN}
+                plain = {name: data[name] for name in _PLAIN if name in data}
                 self.known[row_id] = Node(**plain, parent=parent, tip=tip, id=row_id, saved=True)
         except LookupError:
             return None
@@ -130,6 +133,10 @@ class NodeStore:
                 if (node := self.load(id)) and node.kind == "turn":
                     return node
         return None
+
+    def has_run(self, agent: str) -> bool:
+        sql = "SELECT 1 FROM turns WHERE json_extract(data, '$.agent') = ? LIMIT 1"
+        return bool(self.journal.database.read(sql, agent))
 
     def versions(self, cell: str) -> list[str]:
         """The ids of every answer that a cell has had, oldest first."""

@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..api.endpoint import Endpoint
 from ..settings import Interactions
 from ..steps import Json, digest
 from .exchange import Exchange
+from .pending import Ticket
 from .spending import Ledger
 from .transcript import Transcript
 from .uploads import Uploads
@@ -53,6 +55,8 @@ class Scope:
     """`--yes`."""
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Questions from parallel calls queue here."""
+    ticket: Ticket | None = None
+    """Set in a job, whose requests run on the service."""
 
     async def client(self, endpoint: Endpoint) -> "Client":
         return await self.connect(endpoint, self.host)
@@ -110,6 +114,10 @@ class Recipe:
     private: bool = False
     fresh: bool = False
     who: str = "Gemini"
+    files: dict[str, bytes | Path] = field(default_factory=dict)
+    """For a managed agent's sandbox, by path."""
+    likely_cost: float = 0.0
+    """Dollars that a managed agent's run holds of the budget until its own cost is known."""
 
     @property
     def model(self) -> str:

@@ -1,6 +1,8 @@
 """Estimated cost, and the kernel's budget."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..errors import BudgetError
@@ -85,6 +87,18 @@ class Ledger:
         self.replayed = Spend()
         self.charged = 0.0
         """Dollars counted against the budget."""
+        self.reserved = 0.0
+        """What the running managed agents are likely to cost."""
+
+    @contextmanager
+    def reserving(self, amount: float) -> Iterator[None]:
+        if amount:
+            self.check(amount + self.reserved)
+        self.reserved += amount
+        try:
+            yield
+        finally:
+            self.reserved -= amount
 
     def add(self, model: str, usage: Usage, cost: float | None, estimated: bool) -> None:
         self.by_model[model].add(usage, cost, estimated)
@@ -95,7 +109,11 @@ class Ledger:
         if budget is None or self.charged + estimate < budget:
             return
         cause = f"This kernel has spent about {dollars(self.charged)} of its {dollars(budget)} budget"
-        cause += f", and this run would cost about {dollars(estimate)}" if estimate else ""
+        cause += (
+            f", and this run{' with the running jobs' * bool(self.reserved)} would cost about {dollars(estimate)}"
+            if estimate
+            else ""
+        )
         enough = int(max(budget * 2, (self.charged + estimate) * 1.5)) + 1
         raise BudgetError(
             f"{cause}, so the request was not sent.\nRaise it: %config Interactions.budget = {enough}"

@@ -9,6 +9,8 @@ from ..steps import Json, answer_text, estimate_tokens
 from .exchange import Exchange
 from .spending import Spend
 
+APPROVAL = "Waiting for approval"
+
 
 @dataclass(eq=False)
 class Transcript:
@@ -19,7 +21,7 @@ class Transcript:
     label: str = ""
     """The end of the footer: the chain's name, or the job's id."""
     status: str = "running"
-    """Ends as completed, incomplete, failed, interrupted or cancelled."""
+    """Ends as completed, incomplete, failed, interrupted, cancelled or detached."""
     rounds: list[list[Json]] = field(default_factory=list)
     """Lists of steps: the model's and the tools', in turns."""
     answer: list[Json] = field(default_factory=list)

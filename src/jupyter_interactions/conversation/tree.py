@@ -105,6 +105,17 @@ class Tree:
             self.current = node.chain
         self.save(node.cell)
 
+    def hold(self, node: Node) -> None:
+        """Put a running job in this cell. It has no id until it is settled."""
+        self.runs.setdefault(self.cell.id, []).append(node)
+
+    def settle(self, node: Node, *, finished: bool) -> None:
+        if finished:
+            node.seal()
+        for cell, nodes in list(self.runs.items()):
+            if node in nodes:
+                self.save(cell) if finished else nodes.remove(node)
+
     def save(self, cell: str) -> None:
         self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
 

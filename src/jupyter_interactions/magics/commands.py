@@ -16,7 +16,7 @@ from IPython.core.magic import (
 
 from ..options import Options
 from .cells import CellTracker
-from .line import option_help, parse_line
+from .line import merged, option_help, parse_line
 
 
 @magics_class
@@ -38,11 +38,52 @@ class InteractionMagics(Magics):
         Options come first; the rest is prompt, as typed. `@name` attaches a variable or a file, and `{name}`
         inserts a variable's text.
         """
-        from ..runtime.asking import ask
-
         given, prompt = parse_line(line)
-        turn = ask(self._cells.runtime, _joined(prompt, cell), Options(**given), self._names(local_ns))
-        return turn.value if cell is None and not self._cells.echoes("gemini", line) else None
+        value = self._ask(_joined(prompt, cell), given, local_ns)
+        return value if cell is None and not self._cells.echoes("gemini", line) else None
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def agent(self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None) -> Any:
+        """Give a task to an agent, on the same chain as `%%gemini`.
+
+          %agent [options] TASK         the main agent, with kernel and workspace tools, subagents and skills
+          %agent [options] @NAME TASK   that subagent or managed agent; options may also follow its name
+          %%agent [options] [@NAME]     the cell is the task
+          %agent                        list the agents and skills
+          %agent --show NAME            one agent or skill in full
+          %agent --create NAME WHAT     have the model write an agent's file
+          %agent --publish NAME         make a custom managed agent from a file; --unpublish removes it
+
+        `%gemini?` lists the options.
+        """
+        from ..runtime.directory import addressed
+
+        given, task = parse_line(line)
+        name, rest = addressed(self._cells.runtime, task or _joined("", cell), self._names(local_ns))
+        if task:
+            more, rest = parse_line(rest) if rest != task else ({}, rest)
+            given, rest = merged(given, more), _joined(rest, cell)
+        value = self._ask(rest, {"agent": name} | given, local_ns)
+        return value if cell is None and not self._cells.echoes("agent", line) else None
+
+    @no_var_expand
+    @line_magic
+    def jobs(self, line: str) -> None:
+        """Show the jobs, or act on one. ID is a job's id, its start, or the variable that holds the job.
+
+        %jobs                        a live table, with the folder's unfinished jobs
+        %jobs show ID                its card, or its answer
+        %jobs wait [ID]              wait for it, or for all, and answer their questions
+        %jobs cancel ID
+        %jobs files ID               the files in a managed agent's sandbox
+        %jobs download ID PATH [TO]  fetch a file or a folder from there
+        """
+        from .chain import dispatch
+        from .jobs import COMMANDS
+
+        dispatch("jobs", COMMANDS, self._cells.runtime, line)
 
     @no_var_expand
     @line_magic
@@ -62,6 +103,13 @@ class InteractionMagics(Magics):
         from .chain import COMMANDS, dispatch
 
         dispatch("chain", COMMANDS, self._cells.runtime, line)
+
+    def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
+        from ..runtime.asking import ask
+        from ..runtime.turn import Turn
+
+        result = ask(self._cells.runtime, prompt, Options(**given), self._names(local_ns))
+        return result.value if isinstance(result, Turn) else result
 
     def _names(self, local_ns: dict[str, Any] | None) -> Mapping[str, Any]:
         return ChainMap(local_ns or {}, self._cells.runtime.shell.user_ns)

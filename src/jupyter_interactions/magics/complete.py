@@ -55,6 +55,9 @@ class Completer:
         return {"completions": completions, "matched_fragment": fragment, "suppress": True, "ordered": True}
 
     def _references(self, typed: str) -> Found:
+        from ..runtime.directory import known_agents
+
+        yield from ((f"@{name}", "agent") for name in known_agents(self._cells.runtime))
         yield from ((f"@{name}", "variable") for name in self._variables())
         yield from ((f"@{name}", "keyword") for name in ("error", "cells"))
         folder = typed.lstrip('"')[: typed.lstrip('"').rfind("/") + 1]
@@ -75,7 +78,7 @@ class Completer:
         from ..options import Options
         from ..runtime.equipment import Equipment
         from ..tools.toolbox import GOOGLE_TOOLS
-        from . import chain
+        from . import chain, jobs
 
         runtime = self._cells.runtime
         if magic == "chain":
@@ -87,6 +90,10 @@ class Completer:
                 else chain.COMMANDS
             )
             yield from ((name, "keyword") for name in names if name)
+            return
+        if magic == "jobs":
+            ids = [row["id"] for row in runtime.board.rows()] if len(earlier) == 1 else []
+            yield from ((name, "keyword") for name in (ids if earlier else jobs.COMMANDS) if name)
             return
         name = FLAGS.get(earlier[-1], "") if earlier else ""
         if name and TABLE[name].kind is not bool:

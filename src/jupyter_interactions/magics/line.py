@@ -34,6 +34,13 @@ def parse_line(line: str) -> tuple[dict[str, Any], str]:
     return given, line.strip()
 
 
+def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    lists = {
+        name: first[name] + second[name] for name in first.keys() & second.keys() if TABLE[name].kind is list
+    }
+    return first | second | lists
+
+
 def _take_value(flag: str, option: Option, text: str) -> tuple[Any, str]:
     if not text or ((next_flag := _FLAG.match(text)) and next_flag[1] in FLAGS):
         raise InputError(f"{flag} needs a value: {flag} {option.metavar}")

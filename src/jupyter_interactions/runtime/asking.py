@@ -1,4 +1,4 @@
-"""One turn in the foreground: plan it, run it, show it, and put it in the tree."""
+"""One turn: plan it, run it, show it, and put it in the tree."""
 
 import asyncio
 import concurrent.futures
@@ -14,6 +14,8 @@ from ..steps import Json
 from ..views.dry_run import dry_run_bundle
 from ..views.output import show
 from ..views.turn_views import View
+from .job import Job
+from .launching import launch, present
 from .place import complete
 from .plan import Plan, make_plan
 from .state import Runtime
@@ -22,25 +24,39 @@ from .turn import Turn
 CLEANUP_SECONDS = 0.25
 
 
-def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
+def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
     plan = make_plan(runtime, prompt, options, names)
-    if options.dry_run:
-        return dry_run(runtime, plan)
+    if started := _without_waiting(runtime, plan):
+        return started
     asking = _Asking(runtime, plan)
     with asking.running() as work:
         runtime.desk.wait(work.future, [asking.visitor], asking.view.tick)
     return asking.turn
 
 
-async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn:
+async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
     plan = make_plan(runtime, prompt, options, names)
-    if options.dry_run:
-        return dry_run(runtime, plan)
+    if started := _without_waiting(runtime, plan):
+        return started
     asking = _Asking(runtime, plan)
     asking.visitor.loop = asyncio.get_running_loop()
     with asking.running() as work:
         await runtime.desk.wait_async(work.future, [asking.visitor], asking.view.tick)
     return asking.turn
+
+
+def _without_waiting(runtime: Runtime, plan: Plan) -> Turn | Job | None:
+    if plan.options.dry_run:
+        return dry_run(runtime, plan)
+    if not plan.options.background:
+        return None
+    job = launch(runtime, plan)
+    try:
+        present(runtime, job, plan.options.quiet)
+    finally:
+        if job.state != "failed":
+            bind(runtime, plan.options, job)
+    return job
 
 
 def dry_run(runtime: Runtime, plan: Plan) -> Turn:

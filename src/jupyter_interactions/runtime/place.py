@@ -10,32 +10,57 @@ from ..conversation.transcript import Transcript
 from ..errors import InputError
 from ..options import Options
 from ..steps import clip, plural
+from .job import Job
+from .lanes import parent_before_restart
 from .state import Runtime
 from .turn import Turn
 
 
 def place(
-    runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any], transcript: Transcript
+    runtime: Runtime,
+    prompt: str,
+    options: Options,
+    names: Mapping[str, Any],
+    transcript: Transcript,
+    lane: Node | None = None,
 ) -> Node:
-    """The turn's node, not yet in the tree."""
+    """The turn's node, not yet in the tree. `lane` is an earlier job that it continues."""
     tree = runtime.tree
     chain = options.chain or tree.chain()
     if not options.alone:
         tree.enter(chain)
-    parent = None
+    parent = lane
     if options.has("after"):
-        parent = find_turn(runtime, options.after, names)
-    elif not (options.alone or options.new):
+        parent = find_turn(runtime, options.after, names, wait=not options.background)
+    elif not (options.alone or options.new or lane):
         parent = tree.parent(chain, runtime.memory(chain).keep)
-        if unrun := tree.unrun_above():
+        resumable = options.background and not (parent or options.fresh or tree.cell.above is not None)
+        if resumable and (parent := parent_before_restart(runtime, clip(prompt, 500))):
+            transcript.note(
+                "This job continues the conversation that it saw before the restart. --new starts without it."
+            )
+        elif unrun := tree.unrun_above():
             transcript.note(
                 f"{plural(unrun, 'prompt cell')} above never ran here, so the model did not see it."
             )
         elif parent and tree.head_is_stale(chain):
             transcript.note("This continues an answer that is stale: a turn before that one has changed.")
-    node = Node(tree.cell.id, chain, "alone" if options.alone else "turn", parent, prompt=clip(prompt, 500))
-    node.pinned, node.name, node.own_system = options.new or options.has("after"), options.out, options.system
-    return inherit(node, options)
+    kind = "job" if options.background else "alone" if options.alone else "turn"
+    node = Node(
+        tree.cell.id,
+        chain,
+        kind,
+        parent,
+        prompt=clip(prompt, 500),
+        name=options.out,
+        own_system=options.system,
+    )
+    node.pinned = options.new or options.alone or options.has("after") or lane is not None
+    if inherit(node, options).private and options.background:
+        raise InputError(
+            "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
+        )
+    return node
 
 
 def inherit(node: Node, options: Options) -> Node:
@@ -56,10 +81,15 @@ def complete(node: Node, outcome: Outcome, transcript: Transcript) -> None:
     node.exchanges += [] if outcome.tip.id in node.exchanges else [outcome.tip.id]
 
 
-def find_turn(runtime: Runtime, target: Any, names: Mapping[str, Any]) -> Node:
-    """A turn, by the variable that holds it or its value, by its chain's name, or by its id."""
+def find_turn(runtime: Runtime, target: Any, names: Mapping[str, Any], *, wait: bool = True) -> Node:
+    """A turn or job, by the variable that holds it or its value, by its chain's name, or by its id."""
     tree, name = runtime.tree, target if isinstance(target, str) else None
     value = names.get(name, name) if name else target
+    job = value if isinstance(value, Job) else runtime.board.jobs.get(name or "")
+    if job and job.node:
+        if wait or job.future.done():
+            job.result()
+        return job.node
     nodes = [node for run in list(tree.runs.values()) for node in run if node.tip][::-1]
     if isinstance(value, Turn):
         found = tree.store.load(value.id)

@@ -1,9 +1,11 @@
 """A prompt and its options, as a request that is ready to run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from ..agents.managed import ManagedAgent, sandbox_files
 from ..api.endpoint import Endpoint
 from ..conversation.delivery import request_body, routes
 from ..conversation.loop import Outcome, run_turn
@@ -15,7 +17,9 @@ from ..errors import InputError
 from ..options import Options
 from ..settings import Interactions
 from ..steps import Json
+from .directory import MAIN_AGENT, find_agent
 from .equipment import Equipment
+from .lanes import lane
 from .place import place
 from .references import expand_prompt, prompt_context
 from .state import Runtime
@@ -32,7 +36,7 @@ class Plan:
     def request(self) -> Json:
         """The body that would be sent first."""
         route, _ = next(routes(self.recipe, self.recipe.draft(self.node.before, self.input, "")))
-        return request_body(self.recipe, route)
+        return request_body(self.recipe, route, background=self.options.background)
 
     async def run(self, scope: Scope) -> Outcome:
         return await run_turn(scope, self.recipe, self.node.before, self.input, self.transcript)
@@ -44,18 +48,63 @@ def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[st
         raise InputError(
             "The prompt is empty or is not text.\nWrite it after the options, or on the lines below."
         )
-    transcript = Transcript(listener=runtime.desk.listener())
-    node = place(runtime, prompt, options, names, transcript)
-    recipe = base_recipe(runtime.settings, options, node)
-    transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"
-    expansion = expand_prompt(runtime, prompt, options, prompt_context(runtime, names), transcript)
+    agent = None if options.agent in (None, MAIN_AGENT) else find_agent(runtime, str(options.agent))
+    if isinstance(agent, ManagedAgent):
+        return _managed_plan(runtime, agent, prompt, options, names)
+    for name in ("plan", "repo", "network"):
+        if options.has(name):
+            who = "deep-research" if name == "plan" else "antigravity"
+            raise InputError(
+                f"--{name} is for a managed agent.\nRemove it, or write: %agent --{name} … @{who} TASK"
+            )
+    plan = _placed(runtime, prompt, options, names)
+    expansion = expand_prompt(runtime, prompt, options, prompt_context(runtime, names), plan.transcript)
     equipment = Equipment(runtime, options, names)
     equipment.add_requested()
     if any(not item.blocks for item in expansion.attachments.values()):
         equipment.toolbox.add_google("url_context")
-    transcript.format = equipment.format
-    recipe = equipment.toolbox.equip(equipment.shape(recipe))
-    return Plan(options, node, recipe, [expansion.step(*equipment.notes())], transcript)
+    plan.transcript.format = equipment.format
+    plan.recipe = equipment.toolbox.equip(equipment.shape(plan.recipe))
+    plan.input = [expansion.step(*equipment.notes())]
+    return plan
+
+
+def _placed(
+    runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any], lane: Node | None = None
+) -> Plan:
+    """A plan with its place in the tree and its settings, but no input or tools yet."""
+    transcript = Transcript(listener=runtime.desk.listener())
+    node = place(runtime, prompt, options, names, transcript, lane)
+    recipe = base_recipe(runtime.settings, options, node)
+    transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"
+    return Plan(options, node, recipe, [], transcript)
+
+
+def _managed_plan(
+    runtime: Runtime, agent: ManagedAgent, prompt: str, options: Options, names: Mapping[str, Any]
+) -> Plan:
+    agent.check(options)
+    options = replace(options, background=True)
+    earlier, notes = None, list[str]()
+    if not (options.new or options.alone or options.has("after")):
+        earlier, notes = lane(runtime, options.chain or runtime.tree.chain(), agent)
+    plan = _placed(runtime, prompt, options, names, earlier)
+    plan.node.agent, plan.node.planning, plan.transcript.model = agent.id, options.plan, agent.id
+    context = replace(prompt_context(runtime, names), as_files=not agent.researches)
+    expansion = expand_prompt(runtime, prompt, options, context, plan.transcript)
+    files: dict[str, bytes | Path] = {}
+    if agent.researches:
+        notes += [options.system] if options.system else []
+    else:
+        files, plan.transcript.attachments = sandbox_files(list(expansion.attachments.values()))
+        notes += [f"{name} is in your sandbox {where}." for name, where in plan.transcript.attachments]
+        expansion.attachments.clear()
+    equipment = Equipment(runtime, options, names)
+    equipment.add_requested()
+    plan.transcript.format = equipment.format
+    plan.recipe = agent.recipe(equipment.shape(plan.recipe), options, equipment.toolbox, files)
+    plan.input = [expansion.step(*notes, *equipment.notes())]
+    return plan
 
 
 def base_recipe(settings: Interactions, options: Options, node: Node) -> Recipe:

@@ -34,7 +34,7 @@ def expand_prompt(
     if options.fix:  # even if a variable is called `error`
         expansion.attachments |= expand("@error", Context({}, context.specials)).attachments
     attachments = expansion.attachments.values()
-    inline = sum(item.size for item in attachments if not item.files)
+    inline = sum(item.size for item in attachments if not (item.files or context.as_files))
     check_size(
         "What this turn attaches", inline, LARGEST_REQUEST, "one request", "Attach it over several turns."
     )

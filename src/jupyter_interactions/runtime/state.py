@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import server
+from ..api.endpoint import Endpoint
+from ..api.managed import Managed
 from ..conversation.connections import Connections
 from ..conversation.database import Database
 from ..conversation.engine import Engine
@@ -19,12 +21,13 @@ from ..conversation.scope import Scope
 from ..conversation.spending import Ledger
 from ..conversation.tree import Cell, Tree
 from ..conversation.uploads import Uploads
-from ..errors import InteractionsError, Interrupted
+from ..errors import InteractionsError, Interrupted, OfflineError
 from ..prompts.history import describe_error
 from ..settings import Interactions
 from ..tools.approval import Approvals
 from ..views.frontend import Frontend
 from ..views.output import muted
+from .board import Board
 from .desk import Desk, Visitor
 
 T = TypeVar("T")
@@ -44,6 +47,7 @@ class Runtime:
         self.tree = Tree(NodeStore(self.journal, notebook))
         self.uploads = Uploads(self.journal)
         self.approvals = Approvals(folder)
+        self.board = Board(self)
         self.errors: dict[str, str] = {}
         """The tracebacks of the cells that failed, by cell, oldest first."""
         self.recording: Recording | None = None
@@ -99,7 +103,23 @@ class Runtime:
             raise Interrupted("Stopped.") from None
         return work.future.result()
 
+    def manage(self, endpoint: Endpoint, action: Callable[[Managed], Awaitable[T]]) -> T:
+        """Run a call about managed agents or their sandboxes, and wait for it."""
+        if self.settings.offline:
+            raise OfflineError(
+                "Offline, and this needs the service.\nRun: %config Interactions.offline = False"
+            )
+        visitor = self.visitor()
+
+        async def run() -> T:
+            return await action(
+                Managed(await self.connections.connect(endpoint, visitor), self.settings.retries)
+            )
+
+        return self.run(run(), visitor)
+
     def close(self) -> None:
+        self.board.close()
         self.engine.close(self.connections.close())
         self.journal.database.close()
 

@@ -14,7 +14,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ..steps import Json
-from . import streaming, uploads
+from . import managed, streaming, uploads
 from .run import Run
 from .service import Service
 from .source import Refusal
@@ -52,6 +52,7 @@ def make_app(service: Service, token: str) -> Starlette:
         Route("/{version}/interactions/{id}", _delete, methods=["DELETE"]),
         Route("/{version}/interactions/{id}/cancel", _cancel, methods=["POST"]),
         *uploads.ROUTES,
+        *managed.ROUTES,
     ]
     app = Starlette(routes=routes, middleware=[Middleware(guard)], exception_handlers={Refusal: _refused})
     app.state.service, app.state.uploads = service, {}

@@ -43,7 +43,7 @@ class Run:
     def cancel(self) -> None:
         if not self.fold.done:
             self.task.cancel()
-            self._finish({"status": "cancelled"})
+            self.finish({"status": "cancelled"})
 
     def history(self) -> list[Json]:
         runs: list[Run] = [self]
@@ -94,9 +94,9 @@ class Run:
                 "status": "failed",
                 "errors": [{"code": "api_error", "message": str(error) or repr(error)}],
             }
-        self._finish(end)
+        self.finish(end)
 
-    def _finish(self, end: Json) -> None:
+    def finish(self, end: Json) -> None:
         tier = {"service_tier": self.body.get("service_tier", "standard")}
         self._emit("interaction.completed", interaction=self._head | self._times() | tier | end)
 

@@ -10,12 +10,13 @@ from typing import Any
 
 from ..errors import SetupError, did_you_mean
 from ..steps import Json, clip, estimate_tokens, text_in
+from .scripted_agents import agent_reply
 from .source import Answer, Refusal, Request, usage
 from .streaming import STREAM_FAULTS
 
 _MATCHING = {"when", "system", "agent", "times"}
 _REPLYING = {
-    "think", "steps", "say", "json", "annotations", "call", "then", "files",
+    "think", "steps", "say", "json", "annotations", "after", "call", "then", "files",
     "delay", "pace", "chunks", "hops", "status", "usage", "fault",
 }  # fmt: skip
 _MODEL = re.compile(r"local|scripted|(gemini|gemma)-(?!1\.|2\.0).*(flash|pro|\d-[a-z]+).*")
@@ -67,7 +68,7 @@ class Script:
                 for _ in _results(request):
                     reply = reply.get("then") or (reply if "fault" in reply else {})
                 return reply
-        return {}
+        return agent_reply(request) if "agent" in request.body else {}
 
 
 def _check(rule: Any, known: set[str]) -> None:
@@ -155,7 +156,7 @@ async def _perform(reply: Json, request: Request) -> AsyncGenerator[Json, None]:
     thoughts = [reply["think"]] if isinstance(reply.get("think"), str) else reply.get("think", [])
     for thought in thoughts or [""]:
         yield {"step": {"type": "thought"}}
-        if thought and config.get("thinking_summaries") == "auto":
+        if thought and (config.get("thinking_summaries") == "auto" or "environment" in request.body):
             yield {"delta": {"content": {"text": thought, "type": "text"}, "type": "thought_summary"}}
             await pause()
         yield {"delta": {"signature": secrets.token_hex(12), "type": "thought_signature"}}
@@ -179,6 +180,8 @@ async def _perform(reply: Json, request: Request) -> AsyncGenerator[Json, None]:
             await pause()
         if "annotations" in reply:
             yield {"delta": {"annotations": reply["annotations"], "type": "text_annotation_delta"}}
+    for step in reply.get("after", ()):
+        yield {"step": step}
     for call in reply.get("call", ()):
         yield {
             "step": {

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..steps import Json
 from . import rules
+from .managed import Workshop
 from .quirks import Quirks
 from .run import Run
 from .source import Refusal, Request, Source
@@ -18,6 +19,7 @@ class Service:
         self.quirks = quirks
         self.runs: dict[str, Run] = {}
         self.files: dict[str, bytes] = {}
+        self.workshop = Workshop()
         self.bodies: deque[Json] = deque(maxlen=remember)
         """The latest bodies of create, refused ones too."""
         self.requests: deque[Request] = deque(maxlen=remember)
@@ -39,11 +41,21 @@ class Service:
             _, uploaded, id = block.get("uri", "").partition("/v1beta/files/")
             if uploaded and id not in self.files:
                 raise Refusal(403, "You do not have permission to access the File or it may not exist.")
-        request = Request(body, [*before, *steps], size)
+        if (
+            parent
+            and "environment" in body
+            and "environment" in parent.body
+            and body.get("tools") != parent.body.get("tools")
+        ):
+            raise Refusal(400)
+        sandbox = self.workshop.enter(body)
+        request = Request(body, [*before, *steps], size, sandbox.files if sandbox else {})
         self.requests.append(request)
         answer = await self.source.answer(request)
-        run = Run(body, steps, parent, self.source.label)
-        run.start(answer, event_ids=bool(body.get("background")) and self.quirks.event_ids)
+        run = Run(
+            body, steps, parent, self.source.label, **({"environment_id": sandbox.id} if sandbox else {})
+        )
+        run.start(answer, event_ids=bool(body.get("background")) and self.quirks.event_ids and not sandbox)
         if run.id:
             self.runs[run.id] = run
         return run, answer.fault

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..conversation.scope import Call, Question, Scope, ToolError
-from ..conversation.transcript import Transcript
+from ..conversation.transcript import APPROVAL, Transcript
 from ..steps import digest
 
 _ANSWERS = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
@@ -65,7 +65,7 @@ class Approvals:
 
 
 async def _ask(scope: Scope, transcript: Transcript, question: Question) -> str | None:
-    transcript.wait("Waiting for approval")
+    transcript.wait(APPROVAL)
     try:
         reply = await scope.host.ask(question)
     finally:

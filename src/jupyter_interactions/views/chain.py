@@ -19,7 +19,7 @@ MOST_ROWS = 200
 def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str) -> list[Json]:
     """Every turn in reading order. An earlier version of a turn is indented above the one that replaced it."""
     stale = {node.id for node in tree.stale(order)}
-    live = {node.id: node for node in tree.standing(order)}
+    live = {node.id: node for node in tree.standing(order) if node.id}
     rows: list[Json] = []
     for chain in tree.chains():
         nodes = {id: n for id, n in (tree.store.known | live).items() if n.chain == chain and n.kind != "use"}

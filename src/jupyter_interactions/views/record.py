@@ -16,6 +16,7 @@ _ENDINGS = {
     "interrupted": "Interrupted: this is a partial answer, and not part of the conversation.",
     "failed": "Failed: whatever is shown is partial, and not part of the conversation.",
     "cancelled": "Cancelled: whatever is shown is partial.",
+    "detached": "No longer followed here. Run the cell again to reattach to the job.",
 }
 
 
@@ -81,7 +82,7 @@ def head(transcript: Transcript) -> Json:
     return _bundle(markup.div(markup.QUIET + ";margin-bottom:0.5em", html), text)
 
 
-def foot(transcript: Transcript, answer: Answer) -> Json:
+def foot(transcript: Transcript, answer: Answer, *, with_error: bool = False) -> Json:
     quiet, text = "", []
     if sources := list(answer.sources.found.values()):
         quiet += (
@@ -101,6 +102,7 @@ def foot(transcript: Transcript, answer: Answer) -> Json:
         and not any(output_blocks(transcript.answer))
     ):
         warnings.append("The model's answer is empty.")
+    warnings += transcript.error.splitlines() * with_error
     warnings += list({notice: 0 for member in transcript.family() for notice in member.notices})
     html = markup.div(markup.QUIET, quiet)
     html += markup.div(markup.WARNING, "".join(f"<div>{markup.escape(line)}</div>" for line in warnings))
@@ -129,10 +131,8 @@ def join(*bundles: Json) -> Json:
     }
 
 
-def whole(transcript: Transcript) -> Json:
-    """The record as one output."""
-    answer = Answer(transcript)
-    return join(head(transcript), *answer.bundles(), foot(transcript, answer))
+def lines(part: Json) -> int:
+    return int(part["text/plain"].count("\n")) + 1 if part else 0
 
 
 def worth_showing(transcript: Transcript) -> bool:

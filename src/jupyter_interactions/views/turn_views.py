@@ -41,7 +41,7 @@ def live_html(transcript: Transcript, most: int = 8) -> str:
         f"{transcript.seconds:.0f} s" if transcript.seconds < 60 else record.duration(transcript.seconds),
     ]
     spent = transcript.totals()[0]
-    parts += [record.tokens(spent)] if spent.requests else []
+    parts += [record.tokens(spent) if spent.requests else "", transcript.label]
     status = f'<span style="color:#4c8dd6">●</span> <strong>{markup.escape(activity(transcript))}</strong> · '
     status += markup.escape(" · ".join(filter(None, parts)))
     rows = markup.div(markup.RULE, live_rows(transcript, most))
@@ -97,10 +97,7 @@ class FinalView(View):
             groups.append([foot])
 
         def output(group: list[Json]) -> tuple[Json, Json]:
-            skip = [
-                part["text/plain"].count("\n") + 1 if part and any(part is p for p in group) else 0
-                for part in (head, foot)
-            ]
+            skip = [record.lines(part) * any(part is p for p in group) for part in (head, foot)]
             own: Json = (about if skip[1] else {}) | ({"skip": skip} if any(skip) else {})
             return (group[0] if len(group) == 1 else record.join(*group)), own
 
