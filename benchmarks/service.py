@@ -22,7 +22,11 @@ STATS = {"requests": 0, "bytes": 0, "tokens": 0}
 
 
 def order(prompt: str) -> Json:
-    asked = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)", prompt[-2000:])}
+    asked = (
+        {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)", prompt[-2000:])}
+        if "calls=" not in prompt
+        else {}
+    )
     size = int(asked.get("size", 400))
     text = "".join(PARAGRAPH.format(n=n) for n in range(size // 90 + 1))[:size]
     reply = {"say": text, "chunks": int(asked.get("deltas", 20)), "delay": asked.get("delay", 0)}

@@ -125,7 +125,8 @@ class Kernel:
 
     def run(self, code, cell=None, **more):
         run = self.attempt(code, cell, **more)
-        assert not run.error, run.error
+        if run.error:
+            raise AssertionError(run.error[-1200:])
         return run
 
     def fails(self, code, cell=None, **more):
@@ -212,3 +213,30 @@ class Kernel:
 def said(request):
     """The user's prompts in the history that the server saw."""
     return [step["content"][-1].get("text") for step in request.history if step["type"] == "user_input"]
+
+
+def call(name, /, **arguments):
+    return {"name": name, "arguments": arguments}
+
+
+def results(server):
+    """The results of the last round of calls, each with whether it is an error."""
+    return [(step["result"], step["is_error"]) for step in server.bodies[-1]["input"]]
+
+
+def write(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def agent_file(name, *lines, body=None):
+    return {
+        f".gemini/agents/{name}.md": "\n".join(
+            ["---", f"name: {name}", f"description: About {name}.", *lines, "---", body or f"You are {name}."]
+        )
+    }
+
+
+def declared(body):
+    return [tool.get("name", tool["type"]) for tool in body.get("tools", ())]

@@ -12,9 +12,10 @@ THREADS = (
 def run(bench: Bench) -> None:
     with bench.kernel() as kernel:
         alone = median(40, lambda _: timed(kernel, "1")[0])
+        threads = kernel.value(THREADS)
         taken, _ = timed(kernel, "for n in range(100):\n    %gemini -b job {n} delay=600")
         report("Starting a job", taken / 100, "ms")
-        report("Threads for 100 jobs", kernel.value(THREADS), "", 1)
+        report("Threads that 100 jobs add to the turn loop's one", kernel.value(THREADS) - threads, "", 0)
         before, started = cpu_seconds(kernel), time.monotonic()
         kernel.until(lambda: time.monotonic() - started > 10)
         report("CPU of 100 quiet jobs", (cpu_seconds(kernel) - before) * 10, "% of a core", 10)

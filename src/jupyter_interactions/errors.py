@@ -32,6 +32,11 @@ class ServiceError(InteractionsError):
         self.detail = detail
         self.wait = wait
 
+    @property
+    def stops_all(self) -> bool:
+        """Whether every other request would meet it too."""
+        return self.kind in ("key", "credit", "quota", "unreachable")
+
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (str(self), self.kind, self.detail, self.wait)
 

@@ -45,6 +45,9 @@ class Interactions(Configurable):
         10.0, allow_none=True, min=0, help="Dollars that this kernel may spend. `None` is no limit."
     ).tag(config=True)
     max_rounds = Int(20, min=1, help="Rounds of tool calls that one turn may make.").tag(config=True)
+    shell_timeout = Float(300.0, min=0.1, help="Seconds that an agent's shell command may run.").tag(
+        config=True
+    )
     job_timeout = Float(
         5400.0,
         min=0.1,

@@ -1,7 +1,7 @@
 import shutil
 
 import pytest
-from harness import said
+from harness import call, results, said
 
 FUNCTIONS = '''
 import asyncio, threading, pandas as pd, matplotlib.pyplot as plt
@@ -17,14 +17,6 @@ def broken(): raise SystemExit("no")
 def draw():
     figure = plt.figure(); plt.close(); return figure
 '''
-
-
-def call(name, /, **arguments):
-    return {"name": name, "arguments": arguments}
-
-
-def results(server):
-    return [(step["result"], step["is_error"]) for step in server.bodies[-1]["input"]]
 
 
 def test_a_round_is_answered_together(nb, server):

@@ -36,6 +36,10 @@ async def run_turn(
             scope.memory.retire(transcript.exchanges)  # or every later run would replay the failure
         transcript.end("failed", str(error))
         raise
+    return conclude(scope, transcript, outcome)
+
+
+def conclude(scope: Scope, transcript: Transcript, outcome: Outcome) -> Outcome:
     if transcript.parent is None:
         for member in transcript.family():
             scope.memory.record(member.exchanges, member.private)
@@ -50,7 +54,9 @@ async def _rounds(
 ) -> Outcome:
     rounds, repaired = 0, False
     while True:
-        tip, replayed = await _exchange(scope, recipe, tip, input, transcript)
+        tip, replayed = await _exchange(
+            scope, recipe if rounds or repaired else recipe.opening(), tip, input, transcript
+        )
         calls = open_calls(tip.steps) if tip.status == "requires_action" or "model" in recipe.settings else []
         if tip.status == "incomplete" and (calls or recipe.parse):
             raise AnswerError("The answer was cut short before it was usable.\nRaise or remove --max-tokens.")
@@ -131,7 +137,7 @@ async def _run_calls(
             call = Call(str(step.get("id")), step.get("arguments") or {}, scope, recipe, transcript, replayed)
             result["result"] = await tool.run(call) or "(no output)"
         except ToolError as error:
-            result |= {"result": error.result or str(error), "is_error": True}
+            result |= {"result": error.result or str(error) or "It failed.", "is_error": True}
         shown.append(result)
         transcript.changed()
         return result

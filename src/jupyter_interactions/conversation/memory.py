@@ -1,6 +1,7 @@
 """Replay: the journal and the recording, as the turn loop uses them."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from .database import Statement
 from .exchange import Exchange, answer_of, take_answer
 from .journal import Journal
 from .recording import Recording, differences, outline
+from .scope import Recipe, next_key
 from .transcript import Transcript
 
 
@@ -31,6 +33,11 @@ class Memory:
         for key in self.unsaved.keys() & set(keys) if self.unsaved else ():
             held = self.unsaved[key]
             yield key, held.id, held.remote, answer_of(held)
+
+    def holds(self, recipe: Recipe, input: list[Json]) -> bool:
+        """Whether the first request of a new conversation would replay."""
+        key = next_key(Counter(), recipe.request_hash(None, input))
+        return bool(self.recording and key in self.recording.entries) or any(self.stored([key]))
 
     def recall(self, draft: Exchange) -> bool:
         """Fill the draft with its stored answer, if there is one."""

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -114,6 +114,7 @@ class Recipe:
     private: bool = False
     fresh: bool = False
     who: str = "Gemini"
+    first_tool: str = ""
     files: dict[str, bytes | Path] = field(default_factory=dict)
     """For a managed agent's sandbox, by path."""
     likely_cost: float = 0.0
@@ -126,6 +127,27 @@ class Recipe:
     @cached_property
     def fingerprint(self) -> str:
         return digest(self.endpoint.identity, self.settings, self.private)
+
+    def bare(self) -> "Recipe":
+        """For a helper's own conversation: the same model, billing and privacy, and nothing else."""
+        config = {
+            k: v
+            for k, v in self.settings.get("generation_config", {}).items()
+            if k in ("seed", "thinking_summaries")
+        }
+        settings: Json = {
+            name: self.settings[name] for name in ("model", "service_tier") if name in self.settings
+        }
+        settings |= {"generation_config": config} if config else {}
+        return Recipe(self.endpoint, settings, private=self.private, fresh=self.fresh, who=self.who)
+
+    def opening(self) -> "Recipe":
+        """For a turn's first request, which must call `first_tool`."""
+        if not self.first_tool:
+            return self
+        choice = {"tool_choice": {"allowed_tools": {"mode": "any", "tools": [self.first_tool]}}}
+        config = self.settings.get("generation_config", {}) | choice
+        return replace(self, settings=self.settings | {"generation_config": config})
 
     def request_hash(self, previous: Exchange | None, input: list[Json]) -> str:
         return digest(self.fingerprint, previous and previous.id, input)

@@ -53,6 +53,10 @@ class Transcript:
             self.parent.live |= self.live
             self.parent.changed()
 
+    def child(self, call_id: str, model: str) -> "Transcript":
+        self.children[call_id] = Transcript(model, parent=self)
+        return self.children[call_id]
+
     def begin(self) -> None:
         self.live = True
         self.changed()

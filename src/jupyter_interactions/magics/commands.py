@@ -59,7 +59,10 @@ class InteractionMagics(Magics):
         `%gemini?` lists the options.
         """
         from ..runtime.directory import addressed
+        from .agents import run_command
 
+        if run_command(self._cells.runtime, line, _joined("", cell)):
+            return None
         given, task = parse_line(line)
         name, rest = addressed(self._cells.runtime, task or _joined("", cell), self._names(local_ns))
         if task:

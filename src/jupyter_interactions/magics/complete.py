@@ -76,9 +76,10 @@ class Completer:
 
     def _words(self, magic: str, earlier: list[str], fragment: str) -> Found:
         from ..options import Options
+        from ..runtime.directory import known_agents
         from ..runtime.equipment import Equipment
         from ..tools.toolbox import GOOGLE_TOOLS
-        from . import chain, jobs
+        from . import agents, chain, jobs
 
         runtime = self._cells.runtime
         if magic == "chain":
@@ -95,17 +96,27 @@ class Completer:
             ids = [row["id"] for row in runtime.board.rows()] if len(earlier) == 1 else []
             yield from ((name, "keyword") for name in (ids if earlier else jobs.COMMANDS) if name)
             return
-        name = FLAGS.get(earlier[-1], "") if earlier else ""
+        name = FLAGS.get(earlier[-1], "agent" * (earlier[-1] in agents.COMMANDS)) if earlier else ""
         if name and TABLE[name].kind is not bool:
             values: dict[str, Callable[[], Iterable[str]]] = {
                 "model": lambda: MODELS,
                 "chain": runtime.tree.chains,
-                "tools": lambda: [*GOOGLE_TOOLS, *Equipment(runtime, Options(), {}).own],
+                "skills": lambda: runtime.catalogue().skills,
+                "agent": lambda: known_agents(runtime),
+                "tools": lambda: [
+                    *GOOGLE_TOOLS,
+                    *Equipment(runtime, Options(), {}).own,
+                    *(f"mcp:{name}" for name in runtime.catalogue().configuration.servers),
+                ],
             }
             yield from ((value, "keyword") for value in values.get(name, lambda: TABLE[name].choices)())
-            if TABLE[name].kind in (object, list):
+            if TABLE[name].kind in (object, list) and name != "skills":
                 yield from ((value, "variable") for value in self._variables())
         elif fragment.startswith("-"):
             with suppress(InteractionsError):
                 if not parse_line(" ".join(earlier))[1]:
-                    yield from ((flag, "param") for flag in FLAGS if flag.startswith("--"))
+                    yield from (
+                        (flag, "param")
+                        for flag in [*FLAGS, *list(agents.COMMANDS) * (magic == "agent")]
+                        if flag.startswith("--")
+                    )

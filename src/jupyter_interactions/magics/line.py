@@ -1,6 +1,7 @@
 """A magic's line: options first, and the rest is prompt, as typed."""
 
 import re
+from collections.abc import Container
 from typing import Any
 
 from ..errors import InputError, did_you_mean
@@ -11,9 +12,10 @@ _FLAG = re.compile(r"\s*(--[A-Za-z][\w-]*|-[A-Za-z]+|--)(?:(=)|(?=\s|$))")
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "「": "」"}
 
 
-def parse_line(line: str) -> tuple[dict[str, Any], str]:
+def parse_line(line: str, until: Container[str] = ()) -> tuple[dict[str, Any], str]:
+    """The options, and the rest. The words in `until` start the rest too."""
     given: dict[str, Any] = {}
-    while found := _FLAG.match(line):
+    while (found := _FLAG.match(line)) and found[1] not in until:
         word, line = found[1], line[found.end() :]
         if word == "--":
             break

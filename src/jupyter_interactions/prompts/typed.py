@@ -54,7 +54,9 @@ def portable(kind: Any, seen: tuple[Any, ...] = ()) -> Any:
         arguments = typing.get_args(kind)
         if (changed := tuple(portable(argument, seen) for argument in arguments)) != arguments:
             origin: Any = typing.get_origin(kind)
-            return (typing.Union if origin is types.UnionType else origin)[changed]
+            return (typing.Union if origin is types.UnionType else origin)[
+                changed if changed[1:] else changed[0]
+            ]
     return kind
 
 

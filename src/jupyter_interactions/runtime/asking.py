@@ -26,8 +26,12 @@ CLEANUP_SECONDS = 0.25
 
 def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
     plan = make_plan(runtime, prompt, options, names)
-    if started := _without_waiting(runtime, plan):
-        return started
+    return _launched(runtime, plan) if plan.is_job else run_plan(runtime, plan)
+
+
+def run_plan(runtime: Runtime, plan: Plan) -> Turn:
+    if plan.options.dry_run:
+        return dry_run(runtime, plan)
     asking = _Asking(runtime, plan)
     with asking.running() as work:
         runtime.desk.wait(work.future, [asking.visitor], asking.view.tick)
@@ -36,8 +40,8 @@ def ask(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any
 
 async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
     plan = make_plan(runtime, prompt, options, names)
-    if started := _without_waiting(runtime, plan):
-        return started
+    if plan.is_job or options.dry_run:
+        return _launched(runtime, plan) if plan.is_job else dry_run(runtime, plan)
     asking = _Asking(runtime, plan)
     asking.visitor.loop = asyncio.get_running_loop()
     with asking.running() as work:
@@ -45,11 +49,7 @@ async def ask_async(runtime: Runtime, prompt: str, options: Options, names: Mapp
     return asking.turn
 
 
-def _without_waiting(runtime: Runtime, plan: Plan) -> Turn | Job | None:
-    if plan.options.dry_run:
-        return dry_run(runtime, plan)
-    if not plan.options.background:
-        return None
+def _launched(runtime: Runtime, plan: Plan) -> Job:
     job = launch(runtime, plan)
     try:
         present(runtime, job, plan.options.quiet)

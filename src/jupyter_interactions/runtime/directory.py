@@ -1,27 +1,68 @@
 """Which agent a name means."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..agents.definitions import Subagent
 from ..agents.managed import ManagedAgent, managed_agents
+from ..agents.models import resolve_model
 from ..api.endpoint import Endpoint
 from ..api.managed import Managed
-from ..errors import InputError, InteractionsError, did_you_mean
+from ..errors import InputError, InteractionsError, ServiceError, did_you_mean
 from ..steps import Json
 from .state import Runtime
 
 MAIN_AGENT = "main"
+LISTING_SECONDS = 10
 _ADDRESS = re.compile(r"@([A-Za-z0-9_][A-Za-z0-9_-]*)(?![A-Za-z0-9_/\[-]|[.:][\w/])[:,、]?\s*")
 
 
-def known_agents(runtime: Runtime) -> dict[str, ManagedAgent]:
-    return managed_agents(runtime.settings)
+def known_agents(runtime: Runtime) -> dict[str, Subagent | ManagedAgent]:
+    return {**runtime.catalogue().agents, **managed_agents(runtime.settings)}
+
+
+def agent_row(runtime: Runtime, agent: Subagent | ManagedAgent) -> Json:
+    row = {"name": agent.name, "description": " ".join(agent.description.split())}
+    if isinstance(agent, ManagedAgent):
+        return row | {
+            "origin": "Google",
+            "model": agent.id,
+            "tools": "web" if agent.researches else "sandbox",
+        }
+    if agent.remote:
+        return row | {"origin": agent.origin, "model": "remote (A2A)", "tools": "its own"}
+    model, replaced = resolve_model(agent.model, runtime.settings.model)
+    tools = ", ".join([str(agent.grant), *(f"mcp:{name}" for name in agent.servers)])
+    return row | {
+        "origin": agent.origin,
+        "model": f"{agent.model} → {model}" if replaced else agent.model,
+        "tools": tools,
+    }
+
+
+def roster(runtime: Runtime) -> tuple[list[Json], list[Json], list[str]]:
+    """The agents, the skills, and what is wrong with their files. Needs no network."""
+    catalogue, workspace = runtime.catalogue(), runtime.workspace()
+    problems = [f"{workspace.name(path)}: {cause}." for path, cause in catalogue.problems]
+    problems += [
+        f"@{agent.name} does not get {', '.join(agent.grant.unknown)}: no such tool is known here."
+        for agent in catalogue.agents.values()
+        if agent.grant.unknown
+    ]
+    skills = [
+        {"name": s.name, "origin": s.origin, "description": s.description} for s in catalogue.skills.values()
+    ]
+    return [agent_row(runtime, agent) for agent in known_agents(runtime).values()], skills, problems
 
 
 def addressed(runtime: Runtime, task: str, names: Mapping[str, Any]) -> tuple[str, str]:
     """The agent that a task of `%agent` starts with, and the rest. A variable or file there is an attachment."""
+    for name in known_agents(runtime) if task[:1] == "@" and not task[1:2].isascii() else ():
+        if task.startswith(name, 1):
+            return name, task[1 + len(name) :].lstrip()
     found = _ADDRESS.match(task)
     if not found:
         return MAIN_AGENT, task
@@ -34,13 +75,23 @@ def addressed(runtime: Runtime, task: str, names: Mapping[str, Any]) -> tuple[st
 
 def account_agents(runtime: Runtime) -> list[Json]:
     endpoint = Endpoint.choose(runtime.settings, runtime.settings.model)
-    return [] if endpoint.kind == "local" else runtime.manage(endpoint, Managed.agents)
+
+    async def listed(managed: Managed) -> list[Json]:
+        try:
+            return await asyncio.wait_for(managed.agents(), LISTING_SECONDS)
+        except TimeoutError:
+            raise ServiceError(f"The service did not answer in {LISTING_SECONDS} s.", "stalled") from None
+
+    return [] if endpoint.kind == "local" else runtime.manage(endpoint, listed)
 
 
-def find_agent(runtime: Runtime, name: str) -> ManagedAgent:
+def find_agent(runtime: Runtime, name: str) -> Subagent | ManagedAgent:
     known = known_agents(runtime)
     if name in known:
         return known[name]
+    for path, cause in runtime.catalogue().problems:
+        if path.stem == name:
+            raise InputError(f"{runtime.workspace().name(path)} cannot be used: {cause}.\nCorrect the file.")
     agent = ManagedAgent(name, name)
     recorded = runtime.recording.entries.values() if runtime.recording else ()
     if (

@@ -5,9 +5,15 @@ import typing
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
+from ..agents.catalogue import Catalogue
+from ..agents.delegation import Team
+from ..agents.grants import ALL
+from ..agents.instructions import project_section
+from ..agents.manual import get_internal_docs
+from ..agents.skills import SkillTools, activate, bundled_files
 from ..conversation.scope import Recipe, Tool
 from ..errors import InputError, did_you_mean
 from ..options import Options
@@ -15,10 +21,17 @@ from ..prompts import typed
 from ..steps import Json, clip
 from ..tools.functions import function_tool, own_tool
 from ..tools.kernel import KernelTools
+from ..tools.mcp import McpServer
+from ..tools.questions import QuestionTools
+from ..tools.reading import ReadingTools
+from ..tools.shell import ShellTools
 from ..tools.toolbox import GOOGLE_TOOLS, Toolbox
+from ..tools.web import WebTools
+from ..tools.workspace import Workspace
+from ..tools.writing import WritingTools
 from .state import Runtime
 
-KERNEL_TOOLS = ("list_variables", "inspect_variable", "run_python")
+_IN_ORDER = ("run_python", "write_file", "replace", "run_shell_command")
 
 
 def evaluate(flag: str, given: Any, names: Mapping[str, Any], also: tuple[str, ...] = ()) -> Any:
@@ -42,23 +55,43 @@ class Equipment:
         self.options = options
         self.names = names
         self.toolbox = Toolbox()
+        self.servers: list[McpServer] = []
+        """The MCP servers that `-t` names."""
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        (catalogue := self.runtime.catalogue()).check()
+        return catalogue
+
+    @cached_property
+    def team(self) -> Team:
+        runtime = self.runtime
+        project = cache(lambda: project_section(self.workspace, runtime.folder, self.catalogue))
+        return Team(self.catalogue, self.own, runtime.mcp, runtime.approvals, project)
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return self.runtime.workspace()
 
     @cached_property
     def own(self) -> dict[str, Callable[[], Tool]]:
         """Our tools by name, each made when it is wanted."""
-        runtime, names = self.runtime, self.names
-        namespace: Any = (
-            runtime.shell.user_ns
-            if runtime.shell
-            else names.maps[-1]
-            if isinstance(names, ChainMap)
-            else names
+        runtime, approvals, workspace = self.runtime, self.runtime.approvals, self.workspace
+        outermost: Any = self.names.maps[-1] if isinstance(self.names, ChainMap) else self.names
+        holders = (
+            KernelTools(runtime.shell, runtime.shell.user_ns if runtime.shell else outermost, approvals),
+            *(kind(workspace, approvals) for kind in (ReadingTools, WritingTools, ShellTools)),
+            WebTools(approvals),
+            QuestionTools(approvals),
         )
-        kernel = KernelTools(runtime.shell, namespace, runtime.approvals)
+        methods = {name: getattr(holder, name) for holder in holders for name in ALL if hasattr(holder, name)}
         return {
-            "list_variables": lambda: own_tool(kernel.list_variables),
-            "inspect_variable": lambda: own_tool(kernel.inspect_variable),
-            "run_python": lambda: own_tool(kernel.run_python, sequential=True),
+            name: partial(own_tool, method, sequential=name in _IN_ORDER) for name, method in methods.items()
+        } | {
+            "activate_skill": lambda: own_tool(
+                SkillTools(workspace, self.catalogue).activate_skill, sequential=True
+            ),
+            "get_internal_docs": lambda: own_tool(get_internal_docs),
         }
 
     def add_requested(self) -> None:
@@ -66,6 +99,14 @@ class Equipment:
             word = wanted if isinstance(wanted, str) and not callable(self.names.get(wanted)) else ""
             if word.partition(":")[0] in GOOGLE_TOOLS:
                 self.toolbox.add_google(word)
+            elif word.startswith("mcp:"):
+                known = self.catalogue.configuration.servers
+                if word[4:] not in known:
+                    raise InputError(
+                        f"There is no MCP server {word[4:]}.{did_you_mean(word[4:], known)}\n"
+                        "Define it under mcpServers in .gemini/settings.json."
+                    )
+                self.servers.append(known[word[4:]])
             elif word in self.own:
                 self.toolbox.add(self.own[word]())
             elif callable(function := evaluate("--tool", wanted, self.names, (*GOOGLE_TOOLS, *self.own))):
@@ -87,8 +128,18 @@ class Equipment:
         return "json" if self.options.has("schema") else self.options.format or "markdown"
 
     def notes(self) -> list[str]:
-        """What the model is told about the answer's form."""
-        return [typed.CODE_NOTE] * (self.format == "code") + [typed.FIX_NOTE] * self.options.fix
+        """The skills that `--skill` names, and what the model is told about the answer's form."""
+        skills = [activate(self.workspace, self.catalogue.skill(name)) for name in self.options.skills]
+        return skills + [typed.CODE_NOTE] * (self.format == "code") + [typed.FIX_NOTE] * self.options.fix
+
+    def add_skill_reader(self) -> None:
+        """A turn with no file tools can still read the files of the skills that it names, and nothing else."""
+        bundled = any(
+            bundled_files(self.workspace, self.catalogue.skill(name)) for name in self.options.skills
+        )
+        if bundled and "read_file" not in self.toolbox.functions:
+            reader = ReadingTools(replace(self.workspace, skills_only=True), self.runtime.approvals)
+            self.toolbox.add(own_tool(reader.read_file))
 
     def shape(self, recipe: Recipe) -> Recipe:
         if self.format == "code":

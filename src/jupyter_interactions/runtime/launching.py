@@ -37,7 +37,9 @@ class _Ordinals(Counter[str]):
 def launch(runtime: Runtime, plan: Plan) -> Job:
     node, tree, board = plan.node, runtime.tree, runtime.board
     parent = node.parent and (node.parent.job or (node.before and node.before.id))
-    key = next_key(runtime.ordinals, digest("job", plan.recipe.fingerprint, parent, plan.input))
+    key = next_key(
+        runtime.ordinals, digest("job", plan.recipe.fingerprint, plan.options.agent, parent, plan.input)
+    )
     node.job = digest(key)[:8]
     job = board.jobs.get(node.job)
     if job and not job.future.done() and job.node:

@@ -20,6 +20,7 @@ from ..steps import Json
 from .directory import MAIN_AGENT, find_agent
 from .equipment import Equipment
 from .lanes import lane
+from .outfit import Performance, outfit
 from .place import place
 from .references import expand_prompt, prompt_context
 from .state import Runtime
@@ -32,14 +33,25 @@ class Plan:
     recipe: Recipe
     input: list[Json]
     transcript: Transcript
+    perform: Performance | None = None
+    """Runs it in place of the plain turn loop, where that takes more than the recipe."""
+
+    @property
+    def is_job(self) -> bool:
+        return self.options.background and not self.options.dry_run
 
     def request(self) -> Json:
         """The body that would be sent first."""
-        route, _ = next(routes(self.recipe, self.recipe.draft(self.node.before, self.input, "")))
-        return request_body(self.recipe, route, background=self.options.background)
+        recipe, before = self.recipe.opening(), self.node.before
+        if self.perform and self.perform.agent:
+            recipe, before = self.perform.agents_recipe(recipe, self.input), None
+        route, _ = next(routes(recipe, recipe.draft(before, self.input, "")))
+        return request_body(recipe, route, background=self.options.background)
 
     async def run(self, scope: Scope) -> Outcome:
-        return await run_turn(scope, self.recipe, self.node.before, self.input, self.transcript)
+        return await (self.perform or run_turn)(
+            scope, self.recipe, self.node.before, self.input, self.transcript
+        )
 
 
 def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
@@ -60,12 +72,8 @@ def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[st
     plan = _placed(runtime, prompt, options, names)
     expansion = expand_prompt(runtime, prompt, options, prompt_context(runtime, names), plan.transcript)
     equipment = Equipment(runtime, options, names)
-    equipment.add_requested()
-    if any(not item.blocks for item in expansion.attachments.values()):
-        equipment.toolbox.add_google("url_context")
-    plan.transcript.format = equipment.format
-    plan.recipe = equipment.toolbox.equip(equipment.shape(plan.recipe))
-    plan.input = [expansion.step(*equipment.notes())]
+    plan.recipe, plan.perform, notes = outfit(equipment, plan.recipe, agent, expansion, plan.transcript)
+    plan.input = [expansion.step(*notes)]
     return plan
 
 
@@ -101,6 +109,10 @@ def _managed_plan(
         expansion.attachments.clear()
     equipment = Equipment(runtime, options, names)
     equipment.add_requested()
+    if equipment.servers or expansion.agents:
+        raise InputError(
+            f"@{agent.name} cannot use MCP servers or other agents.\nRemove them, or put the name in backticks."
+        )
     plan.transcript.format = equipment.format
     plan.recipe = agent.recipe(equipment.shape(plan.recipe), options, equipment.toolbox, files)
     plan.input = [expansion.step(*notes, *equipment.notes())]

@@ -1,6 +1,7 @@
 """A prompt's references, resolved in this kernel."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from ..conversation.transcript import Transcript
@@ -11,6 +12,7 @@ from ..prompts.attachment import check_size
 from ..prompts.expand import Context, Expansion, expand
 from ..prompts.history import code_so_far
 from ..steps import clip
+from .directory import known_agents
 from .state import Runtime
 
 
@@ -24,7 +26,7 @@ def prompt_context(runtime: Runtime, names: Mapping[str, Any]) -> Context:
         return runtime.errors[(above or list(runtime.errors))[-1]]
 
     specials = {"error": last_error, "cells": lambda: code_so_far(runtime.shell)} if runtime.shell else {}
-    return Context(names, specials)
+    return Context(names, specials, cache(lambda: known_agents(runtime)))
 
 
 def expand_prompt(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .. import server
+from ..agents.catalogue import Catalogue, Library
 from ..api.endpoint import Endpoint
 from ..api.managed import Managed
 from ..conversation.connections import Connections
@@ -23,8 +24,10 @@ from ..conversation.tree import Cell, Tree
 from ..conversation.uploads import Uploads
 from ..errors import InteractionsError, Interrupted, OfflineError
 from ..prompts.history import describe_error
-from ..settings import Interactions
+from ..settings import MANAGED_AGENTS, Interactions
 from ..tools.approval import Approvals
+from ..tools.mcp import McpPool
+from ..tools.workspace import Workspace, project_folders
 from ..views.frontend import Frontend
 from ..views.output import muted
 from .board import Board
@@ -48,6 +51,9 @@ class Runtime:
         self.uploads = Uploads(self.journal)
         self.approvals = Approvals(folder)
         self.board = Board(self)
+        self.mcp = McpPool(self.approvals)
+        self._library = Library(folder)
+        self._active_skills: set[Path] = set()
         self.errors: dict[str, str] = {}
         """The tracebacks of the cells that failed, by cell, oldest first."""
         self.recording: Recording | None = None
@@ -70,6 +76,14 @@ class Runtime:
             self.errors[self.tree.cell.id] = describe_error(error, source)
             for cell in list(self.errors)[:-50]:
                 del self.errors[cell]
+
+    def catalogue(self) -> Catalogue:
+        return self._library.catalogue(reserved=("main", *MANAGED_AGENTS))
+
+    def workspace(self) -> Workspace:
+        return Workspace(
+            project_folders(self.folder)[-1], self._journal_folder().resolve(), self._active_skills
+        )
 
     def owner(self, chain: str) -> str:
         return json.dumps([self.tree.store.notebook, chain])

@@ -66,6 +66,11 @@ def chat_request(request: Request) -> Json:
             raise _lacks(f"the tool {tool['type']}")
         function = {"description": ""} | {name: value for name, value in tool.items() if name != "type"}
         chat.setdefault("tools", []).append({"type": "function", "function": function})
+    if isinstance(choice := config.get("tool_choice"), dict) and choice["allowed_tools"].get("mode") == "any":
+        chat["tools"] = [
+            tool for tool in chat["tools"] if tool["function"]["name"] in choice["allowed_tools"]["tools"]
+        ]
+        chat["tool_choice"] = "required"
     system = body.get("system_instruction", "")
     if wanted := body.get("response_format"):
         if wanted.get("type") != "text":

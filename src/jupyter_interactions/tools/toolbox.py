@@ -18,6 +18,10 @@ class Toolbox:
     def add(self, *tools: Tool) -> None:
         self.functions |= {tool.name: tool for tool in tools}
 
+    def plus(self, *tools: Tool) -> "Toolbox":
+        """A copy with these too. A tool that it already has keeps its name."""
+        return Toolbox({tool.name: tool for tool in tools} | self.functions, self.google)
+
     def add_google(self, word: str) -> None:
         name, _, store = word.partition(":")
         if bool(store) != (name == "file_search"):

@@ -1,0 +1,143 @@
+"""What an agent's or a skill's file means."""
+
+import difflib
+import math
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..steps import Json
+from ..tools.mcp import McpServer
+from .frontmatter import ACCESS, BURIED, FrontMatter, parse, read_file
+from .grants import READING, WEB, Grant, tool_names
+
+
+@dataclass(frozen=True)
+class Subagent:
+    name: str
+    description: str
+    prompt: str = ""
+    grant: Grant = field(default_factory=Grant)
+    model: str = "inherit"
+    max_turns: int = 30
+    timeout_mins: float = 10
+    servers: dict[str, McpServer] = field(default_factory=dict)
+    """Its own MCP servers, whose tools it has whatever `tools` says."""
+    remote: Json | None = None
+    """For an A2A agent: `url` or `card`, and `auth`."""
+    skills: tuple[str, ...] = ()
+    origin: str = "built in"
+    """built in, project or user."""
+    path: Path | None = None
+
+
+@dataclass(frozen=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    origin: str
+    path: Path
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^\w-]+", "-", name.lower()).strip("-")
+
+
+def read_skill(path: Path, origin: str) -> list[Skill]:
+    matter = parse(read_file(path))[0]
+    return [
+        Skill(slug(matter.text("name") or path.parent.name), _description(matter), matter.body, origin, path)
+    ]
+
+
+def read_agents(path: Path, origin: str) -> list[Subagent]:
+    return [agent_of(matter, path, origin) for matter in parse(read_file(path))]
+
+
+def agent_of(matter: FrontMatter, path: Path, origin: str) -> Subagent:
+    name = slug(matter.text("name") or path.stem)
+    if not name:
+        raise matter.problem("name", "`name` must have a letter or a digit")
+    if matter.text("kind") == "remote" or matter.fields.keys() & {"agentcardurl", "agentcardjson"}:
+        about = matter.text("description") or "A remote agent."
+        return Subagent(name, about, grant=Grant(()), remote=_remote(matter), origin=origin, path=path)
+    try:
+        servers = McpServer.all_in(
+            matter.fields.get("mcpservers") or {}, path.parents[2], origin == "project"
+        )
+    except ValueError as error:
+        raise matter.problem("mcpservers", str(error)) from None
+    skills = matter.fields.get("skills", [])
+    return Subagent(
+        name,
+        description := _description(matter),
+        matter.body or description,
+        _grant(matter),
+        matter.text("model") or "inherit",
+        math.ceil(_positive(matter, "maxturns", 30)),
+        _positive(matter, "timeoutmins", 10),
+        servers,
+        skills=tuple(
+            slug(str(item)) for item in (skills.split(",") if isinstance(skills, str) else skills) if item
+        ),
+        origin=origin,
+        path=path,
+    )
+
+
+def _description(matter: FrontMatter) -> str:
+    if not matter.text("description"):
+        raise matter.problem("description", "it has no `description`, so no model could tell when to use it")
+    return matter.text("description")
+
+
+def _positive(matter: FrontMatter, key: str, default: int) -> float:
+    text = matter.text(key) or str(default)
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?", text) or not float(text):
+        raise matter.problem(key, f"{text!r} must be a number above 0")
+    return float(text)
+
+
+def _grant(matter: FrontMatter) -> Grant:
+    for key in matter.fields:
+        if key in ("permission", "permissions"):
+            raise matter.problem(
+                key, f"`{key}` sets limits that cannot be honoured here. List the allowed `tools` instead"
+            )
+        near = key.endswith("tools") or difflib.get_close_matches(key, ["tools"], cutoff=0.8)
+        if near and key not in ACCESS and "tools" not in matter.fields:
+            raise matter.problem(key, f"`{key}` is not known, and may be meant as `tools`. Rename it")
+    if BURIED in matter.lines and "tools" not in matter.fields:
+        raise matter.problem(BURIED, "this line is indented under another key. Unindent it")
+
+    def names(*keys: str) -> list[tuple[str, ...]]:
+        found = []
+        for key in filter(matter.fields.__contains__, keys):
+            try:
+                found.append(tool_names(matter.fields[key]))
+            except ValueError as error:
+                raise matter.problem(key, str(error)) from None
+        return found
+
+    allowed = names("tools", "tool", "allowedtools")
+    if matter.fields.get("readonly") == "true" or matter.fields.get("permissionmode") == "plan":
+        allowed.append((*READING, *WEB, "list_variables", "inspect_variable", "activate_skill"))
+    limits = [listed for listed in allowed if "*" not in listed] or [("*",)]
+    denied = tuple(name for listed in names("disallowedtools", "excludetools") for name in listed)
+    return Grant(tuple(name for name in limits[0] if all(name in listed for listed in limits)), denied)
+
+
+def _remote(matter: FrontMatter) -> Json:
+    url, card, auth = (
+        matter.text("agentcardurl"),
+        matter.text("agentcardjson"),
+        matter.fields.get("auth") or {},
+    )
+    if bool(url) == bool(card):
+        raise matter.problem(
+            "kind", "a remote agent needs exactly one of `agent_card_url` and `agent_card_json`"
+        )
+    if not isinstance(auth, dict) or (auth and auth.get("type") not in ("apiKey", "http")):
+        raise matter.problem("auth", "`auth` supports the types `apiKey` and `http`")
+    return ({"url": url} if url else {"card": card}) | ({"auth": auth} if auth else {})

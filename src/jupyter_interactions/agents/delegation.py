@@ -1,0 +1,180 @@
+"""Runs a subagent in a conversation of its own, and brings back only its report."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from ..conversation.loop import Outcome, run_turn
+from ..conversation.scope import Call, Recipe, Scope, Tool, ToolError
+from ..conversation.transcript import Transcript
+from ..errors import AnswerError, RoundLimitError, ServiceError, SetupError, did_you_mean
+from ..steps import Json, answer_text, text_block, text_in, user_input
+from ..tools.approval import Approvals
+from ..tools.functions import bounded, own_tool
+from ..tools.mcp import McpPool, McpServer
+from ..tools.toolbox import Toolbox
+from . import instructions
+from .catalogue import Catalogue
+from .definitions import Subagent
+from .grants import WEB, Grant
+from .models import resolve_model, same_tier
+from .remote import run_remote
+
+
+class CutShort(ToolError):
+    """A subagent reached a limit. The message holds what it had."""
+
+
+@dataclass
+class Team:
+    """The agents and tools of one turn."""
+
+    catalogue: Catalogue
+    own: dict[str, Callable[[], Tool]]
+    pool: McpPool
+    approvals: Approvals
+    project: Callable[[], str]
+    """The part of a system prompt that describes the workspace."""
+
+    def granted(self, grant: Grant, recipe: Recipe) -> list[Tool]:
+        absent = [*WEB * (recipe.endpoint.kind == "local"), *["activate_skill"] * (not self.catalogue.skills)]
+        return [self.own[name]() for name in grant.own if name not in absent]
+
+    async def mcp_tools(
+        self, grant: Grant, private: dict[str, McpServer], scope: Scope, transcript: Transcript
+    ) -> list[Tool]:
+        """A server that does not start is reported, and the turn goes on without it."""
+        tools = []
+        for name, server in (self.catalogue.configuration.servers | private).items():
+            try:
+                for tool in (
+                    await self.pool.tools(server, scope, transcript)
+                    if name in private or grant.reaches(server)
+                    else ()
+                ):
+                    if grant.allows(server, tool.name) or (
+                        name in private and not grant.denies(server, tool.name)
+                    ):
+                        tools.append(tool)
+            except SetupError as error:
+                if "consent" not in str(error):  # that has its own notice
+                    transcript.note(str(error).replace("\n", " "))
+        return tools
+
+    def invoker(self, agents: dict[str, Subagent]) -> Tool:
+        tool = own_tool(_Invoker(self, agents).invoke_agent)
+        properties = tool.parameters["properties"] | {"agent_name": {"type": "string", "enum": list(agents)}}
+        return replace(tool, parameters=tool.parameters | {"properties": properties})
+
+    async def run(
+        self, call: Call, agent: Subagent, step: Json, *, named: bool = False, extra: Toolbox | None = None
+    ) -> Outcome:
+        """With `named`, the user addressed the agent, and the call's recipe also says what form the answer takes."""
+        child = call.transcript.child(call.id, "" if agent.remote else call.recipe.model)
+        try:
+            if agent.remote:
+                work = run_remote(call, agent, step, child, self.approvals, named=named)
+            else:
+                work = self._converse(call, agent, step, child, named, extra or Toolbox())
+            outcome = await _within(agent.timeout_mins * 60, call.scope, work)
+            if outcome.tip.status != "incomplete":
+                return outcome
+            limit = "the limit of its answer's length"
+        except TimeoutError:
+            limit = f"its limit of {agent.timeout_mins:g} min"
+        except RoundLimitError:
+            limit = f"its limit of {agent.max_turns} turns"
+        finally:
+            child.end("failed")
+        child.status = "incomplete"
+        child.note(f"@{agent.name} was cut short at {limit}.")
+        raise CutShort(
+            f"CUT SHORT: @{agent.name} stopped at {limit}, so this is not a full report.\n\n{_so_far(child)}"
+        )
+
+    def recipe(self, agent: Subagent, base: Recipe, toolbox: Toolbox, step: Json, model: str) -> Recipe:
+        toolbox = toolbox.plus(*self.granted(agent.grant, base))
+        system = instructions.joined(
+            instructions.subagent_prompt(agent, text_in(step["content"][-1:]), model),
+            instructions.SUBAGENT,
+            self.project(),
+            instructions.skills_section(self.catalogue) * ("activate_skill" in toolbox.functions),
+            base.settings.get("system_instruction"),
+        )
+        settings = base.settings | {"model": model, "system_instruction": system}
+        return toolbox.equip(
+            replace(base, settings=settings, max_rounds=agent.max_turns - 1, who=f"@{agent.name}")
+        )
+
+    async def _converse(
+        self, call: Call, agent: Subagent, step: Json, child: Transcript, named: bool, extra: Toolbox
+    ) -> Outcome:
+        scope, main = call.scope, call.recipe.model
+        toolbox = extra.plus(*await self.mcp_tools(agent.grant, agent.servers, scope, child))
+
+        recipe_on = partial(self.recipe, agent, call.recipe if named else call.recipe.bare(), toolbox, step)
+        model, replaced = resolve_model(agent.model, main)
+        spare = same_tier(model, main)
+        if (
+            spare != model
+            and not scope.memory.holds(recipe_on(model), [step])
+            and scope.memory.holds(recipe_on(spare), [step])
+        ):
+            model, replaced = spare, True  # it fell back before, so a replay need not ask again
+        while True:
+            child.model = model
+            if replaced:
+                child.note(
+                    f"@{agent.name} names the model {agent.model}, which is retired or unknown, so it ran on {model}."
+                )
+            try:
+                return await run_turn(scope, recipe_on(model), None, [step], child)
+            except ServiceError as error:
+                if error.kind != "model" or model in (spare, main) or child.exchanges:
+                    raise
+                model, replaced, child = spare, True, call.transcript.child(call.id, spare)
+
+
+@dataclass
+class _Invoker:
+    team: Team
+    agents: dict[str, Subagent]
+
+    async def invoke_agent(self, call: Call, agent_name: str, prompt: str) -> str:
+        """Give a task to a subagent, and get its report. It sees only this prompt."""
+        name = agent_name.removeprefix("@")
+        if name not in self.agents or not prompt.strip():
+            raise ToolError(
+                f"Give a prompt, and one of these agents: {', '.join(self.agents)}.{did_you_mean(name, self.agents)}"
+            )
+        try:
+            return str((await self.team.run(call, self.agents[name], user_input(text_block(prompt)))).value)
+        except (ServiceError, AnswerError) as error:
+            if isinstance(error, ServiceError) and error.stops_all:
+                raise
+            call.transcript.note(message := f"@{name} failed. {str(error).splitlines()[0]}")
+            raise ToolError(message) from None
+
+
+async def _within(seconds: float, scope: Scope, work: Awaitable[Outcome]) -> Outcome:
+    """Raises `TimeoutError`. The clock stands still while the user is being asked something."""
+    task = asyncio.ensure_future(work)
+    try:
+        while seconds > 0:
+            started, asking = time.monotonic(), scope.asking.locked()
+            if (await asyncio.wait([task], timeout=min(seconds, 0.5)))[0]:
+                return task.result()
+            seconds -= 0 if asking or scope.asking.locked() else time.monotonic() - started
+        raise TimeoutError
+    finally:
+        if not task.done():
+            task.cancel()
+            await asyncio.wait([task])
+
+
+def _so_far(transcript: Transcript) -> str:
+    results = [step for step in transcript.steps if step["type"] == "function_result"][-5:]
+    found = [f"Result of {step['name']}: {bounded(text_in(step['result']), 1500)}" for step in results]
+    return instructions.joined(answer_text(transcript.steps), *found) or "It had found nothing yet."
