@@ -4,9 +4,7 @@ import time
 
 from bench import Bench, cpu_seconds, median, report, timed, wire_bytes
 
-THREADS = (
-    "len([t for t in __import__('threading').enumerate() if t.name == 'interactions' or 'asyncio' in t.name])"
-)
+THREADS = "len(__import__('threading').enumerate())"
 
 
 def run(bench: Bench) -> None:

@@ -17,7 +17,7 @@ from .errors import (
 from .magics import load_ipython_extension, unload_ipython_extension
 
 if TYPE_CHECKING:
-    from .public import Job, Media, Step, Turn, Usage, ask, ask_async, configure
+    from .public import Job, Media, Step, Turn, Usage, ask, ask_async, configure, map_rows
 
 __all__ = [
     "AnswerError",
@@ -38,6 +38,7 @@ __all__ = [
     "ask_async",
     "configure",
     "load_ipython_extension",
+    "map_rows",
     "unload_ipython_extension",
 ]
 

@@ -23,14 +23,18 @@ class ServiceError(InteractionsError):
     """The service refused the request, or failed while it answered.
 
     `kind` is one of key, model, credit, quota, busy, invalid, denied, missing, unreachable, stalled, cut,
-    failed and cancelled. `detail` is the service's own message; `wait` is the pause it asked for.
+    failed and cancelled. `detail` is the service's own message; `wait` is the pause it asked for;
+    `status` is the HTTP status.
     """
 
-    def __init__(self, message: str, kind: str, detail: str = "", wait: float | None = None) -> None:
+    def __init__(
+        self, message: str, kind: str, detail: str = "", wait: float | None = None, status: int | None = None
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.detail = detail
         self.wait = wait
+        self.status = status
 
     @property
     def stops_all(self) -> bool:
@@ -38,7 +42,7 @@ class ServiceError(InteractionsError):
         return self.kind in ("key", "credit", "quota", "unreachable")
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (str(self), self.kind, self.detail, self.wait)
+        return type(self), (str(self), self.kind, self.detail, self.wait, self.status)
 
 
 class BudgetError(InteractionsError):

@@ -133,6 +133,8 @@ _CONFLICTS: Sequence[tuple[str, str, str]] = (
     ("new", "after", "each says where the turn starts"),
     ("alone", "after", "each says where the turn starts"),
     ("alone", "new", "--alone leaves the chain where it is, and --new restarts it"),
+    ("map", "fix", "--fix is about one error"),
+    ("map", "raw", "--raw would leave the columns unfilled"),
     ("no_store", "background", "the service must store a job"),
 )
 _NEEDS = [(name, "map") for name in ("limit", "pack", "concurrency", "rpm")]

@@ -15,7 +15,7 @@ from .runtime.job import Job
 from .runtime.turn import Turn
 from .steps import Media, Step, Usage
 
-__all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure"]
+__all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -34,6 +34,14 @@ def ask(prompt: str, **options: Any) -> Turn | Job:
 def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn | Job]:
     """`ask`, to be awaited."""
     return asking.ask_async(current_runtime(), prompt, Options.of(options), _callers_names())
+
+
+def map_rows(rows: Any, prompt: str, **options: Any) -> Any:
+    """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
+    if isinstance(rows, str):
+        raise InputError("map_rows takes the rows first, and then the prompt.")
+    result = asking.ask(current_runtime(), prompt, Options.of(options | {"map": rows}), _callers_names())
+    return result.value if isinstance(result, Turn) else result
 
 
 def configure(**values: Any) -> None:

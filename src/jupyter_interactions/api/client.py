@@ -138,7 +138,7 @@ class Client:
             error = self._translate(raised, timeout)
             if self._key and len(self._key) >= 8:
                 message, detail = (text.replace(self._key, "[key]") for text in (str(error), error.detail))
-                error = ServiceError(message, error.kind, detail, error.wait)
+                error = ServiceError(message, error.kind, detail, error.wait, error.status)
             raise error from None
 
     def _translate(self, error: Any, timeout: float) -> ServiceError:

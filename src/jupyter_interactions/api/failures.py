@@ -68,7 +68,7 @@ def from_body(status: int | None, body: Any, retry_after: str | None = None) -> 
         kind = "quota"
     cause, remedy = _ADVICE[kind]
     message = f"{cause}{f' ({status})' if status else ''}: {detail}\n{remedy}"
-    return ServiceError(message, kind, detail, _wait(whole, retry_after))
+    return ServiceError(message, kind, detail, _wait(whole, retry_after), status)
 
 
 def _wait(body: str, header: str | None) -> float | None:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..api import failures
@@ -132,11 +133,12 @@ class Delivery:
         return body
 
     async def _request(self, client: "Client", body: Json) -> None:
-        await with_retries(
-            lambda: self._attempt(client, body), self.scope.settings.retries, self.transcript.wait
-        )
+        attempt, throttle = partial(self._attempt, client, body), self.scope.throttle
+        send = partial(throttle.run, attempt) if throttle else attempt
+        await with_retries(send, self.scope.settings.retries, self.transcript.wait)
 
     async def _attempt(self, client: "Client", body: Json) -> None:
+        self._check_budget()  # it may have been spent while this request waited
         before = estimate_tokens(self.fold.steps)
         try:
             await client.create(body, self.fold, self._changed, self.timeout)

@@ -14,6 +14,8 @@ from .database import Database, Statement
 from .engine import all_of
 from .scope import Scope
 
+ROWS = "rows"
+"""The name under which `--map` keeps its answers, apart from any conversation."""
 _HASH = re.compile(r'"(?:\$blob|sha256)": ?"([0-9a-f]{64})"')
 
 
@@ -50,6 +52,9 @@ async def forget(scope: Scope, notebook: str, chain: str) -> list[str]:
         "Not deleted from the journal: it cannot be written.": not cleaned,
         f"Kept: {plural(shared, 'request')} that another chain or notebook also uses.": shared,
         f"Kept: {plural(unfinished, 'unfinished job')}. Cancel or finish them, then forget again.": unfinished,
+        f"Kept: the answers of --map. `%chain forget {ROWS}` deletes them.": database.read(
+            "SELECT 1 FROM exchanges WHERE owner = ? LIMIT 1", json.dumps([notebook, ROWS])
+        ),
         "Kept: the damaged journals in the journal's folder.": any(database.folder.glob("damaged-*")),
         "Kept: the recording. Delete its lines yourself.": memory.recording,
         "Uploaded files expire on the server within 48 hours.": database.read(

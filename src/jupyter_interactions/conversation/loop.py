@@ -1,6 +1,7 @@
 """The one turn loop. It serves prompts, subagents, rows and jobs."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +22,24 @@ class Outcome:
     value: Any
 
 
+Performer = Callable[[Scope, Recipe, Exchange | None, list[Json], Transcript], Awaitable[Outcome]]
+
+
 async def run_turn(
-    scope: Scope, recipe: Recipe, previous: Exchange | None, input: list[Json], transcript: Transcript
+    scope: Scope,
+    recipe: Recipe,
+    previous: Exchange | None,
+    input: list[Json],
+    transcript: Transcript,
+    first_hash: str | None = None,
 ) -> Outcome:
-    """Ask, run the tools that the model calls, and repeat until it answers. Ends the transcript."""
+    """Ask, run the tools that the model calls, and repeat until it answers. Ends the transcript.
+
+    `first_hash` names the first request, for a caller that has looked it up already.
+    """
     transcript.private = recipe.private
     try:
-        outcome = await _rounds(scope, recipe, previous, input, transcript)
+        outcome = await _rounds(scope, recipe, previous, input, transcript, first_hash)
     except asyncio.CancelledError:
         transcript.end("interrupted")
         raise
@@ -50,13 +62,18 @@ def conclude(scope: Scope, transcript: Transcript, outcome: Outcome) -> Outcome:
 
 
 async def _rounds(
-    scope: Scope, recipe: Recipe, tip: Exchange | None, input: list[Json], transcript: Transcript
+    scope: Scope,
+    recipe: Recipe,
+    tip: Exchange | None,
+    input: list[Json],
+    transcript: Transcript,
+    first_hash: str | None,
 ) -> Outcome:
     rounds, repaired = 0, False
     while True:
-        tip, replayed = await _exchange(
-            scope, recipe if rounds or repaired else recipe.opening(), tip, input, transcript
-        )
+        current, known = (recipe, None) if rounds or repaired else (recipe.opening(), first_hash)
+        request_hash = known or current.request_hash(tip, input)
+        tip, replayed = await _exchange(scope, current, tip, input, transcript, request_hash)
         calls = open_calls(tip.steps) if tip.status == "requires_action" or "model" in recipe.settings else []
         if tip.status == "incomplete" and (calls or recipe.parse):
             raise AnswerError("The answer was cut short before it was usable.\nRaise or remove --max-tokens.")
@@ -86,9 +103,13 @@ async def _rounds(
 
 
 async def _exchange(
-    scope: Scope, recipe: Recipe, previous: Exchange | None, input: list[Json], transcript: Transcript
+    scope: Scope,
+    recipe: Recipe,
+    previous: Exchange | None,
+    input: list[Json],
+    transcript: Transcript,
+    request_hash: str,
 ) -> tuple[Exchange, bool]:
-    request_hash = recipe.request_hash(previous, input)
     draft = recipe.draft(previous, input, next_key(scope.ordinals, request_hash))
     resumed = scope.ticket is not None and PendingStore(scope.memory.journal).owner(draft.key)  # from --fresh
     replayed = not (recipe.fresh or (resumed and not scope.settings.offline)) and scope.memory.recall(draft)

@@ -53,12 +53,15 @@ class Memory:
             return True
         return False
 
-    def keep(self, exchange: Exchange) -> None:
-        writes = self.journal.add(exchange, self.owner, replayable=bool(exchange.key))
-        if self.journal.database.write(*writes, ("DELETE FROM pending WHERE key = ?", (exchange.key,))):
+    def keep(self, *exchanges: Exchange) -> None:
+        writes: list[Statement] = []
+        for exchange in exchanges:
+            writes += self.journal.add(exchange, self.owner, replayable=bool(exchange.key))
+            writes.append(("DELETE FROM pending WHERE key = ?", (exchange.key,)))
+        if self.journal.database.write(*writes):
             self.unsaved.clear()
         else:
-            self.unsaved[exchange.key] = exchange
+            self.unsaved.update({exchange.key: exchange for exchange in exchanges})
 
     def keep_strays(self, remotes: dict[str, str]) -> None:
         """Note what the server stores and no exchange names, so that `%chain forget` can delete it."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..api.endpoint import Endpoint
+from ..api.throttle import Throttle
 from ..settings import Interactions
 from ..steps import Json, digest
 from .exchange import Exchange
@@ -55,6 +56,7 @@ class Scope:
     """`--yes`."""
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Questions from parallel calls queue here."""
+    throttle: Throttle | None = None
     ticket: Ticket | None = None
     """Set in a job, whose requests run on the service."""
 
@@ -113,7 +115,7 @@ class Recipe:
     max_rounds: int = 20
     private: bool = False
     fresh: bool = False
-    who: str = "Gemini"
+    who: str = "The model"
     first_tool: str = ""
     files: dict[str, bytes | Path] = field(default_factory=dict)
     """For a managed agent's sandbox, by path."""

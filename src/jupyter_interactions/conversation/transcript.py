@@ -1,6 +1,7 @@
 """What a turn has done so far. The engine writes it and signals each change; views read it."""
 
 import time
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,33 @@ from .exchange import Exchange
 from .spending import Spend
 
 APPROVAL = "Waiting for approval"
+
+
+@dataclass
+class Progress:
+    """Of a run over rows."""
+
+    total: int
+    done: int = 0
+    failed: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    latest: deque[tuple[str, str, bool]] = field(default_factory=lambda: deque(maxlen=4))
+    """A row, its result, and whether that is an error."""
+    preview: list[list[Any]] = field(default_factory=list)
+    """A header and the first rows, once the run has ended."""
+    _origin: tuple[float, int] | None = None
+
+    def start(self) -> None:
+        self._origin = time.monotonic(), self.done
+
+    @property
+    def rate(self) -> float:
+        """Rows a second, without those that were replayed."""
+        return (
+            (self.done - self._origin[1]) / max(time.monotonic() - self._origin[0], 0.001)
+            if self._origin
+            else 0
+        )
 
 
 @dataclass(eq=False)
@@ -36,6 +64,7 @@ class Transcript:
     replayed_from: float = 0.0
     waiting: tuple[str, float] | None = None
     """Why nothing is happening, and the monotonic time at which that ends, or 0."""
+    progress: Progress | None = None
     value: Any = None
     error: str = ""
     live: bool = False

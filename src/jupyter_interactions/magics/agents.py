@@ -12,7 +12,7 @@ from ..errors import InputError, InteractionsError, ServiceError, SetupError, di
 from ..options import Options
 from ..runtime import directory
 from ..runtime.asking import run_plan
-from ..runtime.plan import make_plan
+from ..runtime.planning import make_plan
 from ..runtime.state import Runtime
 from ..views.agents import detail_bundle, roster_bundle
 from ..views.output import say, show
@@ -113,7 +113,7 @@ def _publish(runtime: Runtime, name: str, purpose: str, options: Options) -> Non
     try:
         runtime.manage(_endpoint(runtime, options), lambda managed: managed.publish(body))
     except ServiceError as error:
-        if "(409)" not in str(error):
+        if error.status != 409:
             raise
         raise InputError(
             f"{body['id']} is already published, and was left as it is.\nFirst run: %agent --unpublish {name}"

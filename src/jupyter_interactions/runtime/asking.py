@@ -16,8 +16,8 @@ from ..views.output import show
 from ..views.turn_views import View
 from .job import Job
 from .launching import launch, present
-from .place import complete
-from .plan import Plan, make_plan
+from .plan import Plan
+from .planning import make_plan
 from .state import Runtime
 from .turn import Turn
 
@@ -112,7 +112,7 @@ class _Asking:
         about: Json = {}
         with shown_work(runtime, plan.run(scope), self.view, about) as work:
             yield work
-            complete(plan.node, work.future.result(), plan.transcript)
+            work.future.result()
             runtime.tree.add(plan.node)
             scope.memory.report_to(plan.transcript)
             about["turn"] = plan.node.id
@@ -123,7 +123,7 @@ class _Asking:
             if plan.options.format == "code"
             else code_blocks(self.turn.text) * plan.options.fix
         )
-        if offered and runtime.shell is not None and not self.turn.replayed:
+        if offered and runtime.shell is not None and not (self.turn.replayed or plan.options.has("map")):
             runtime.shell.set_next_input(offered[-1])
 
 

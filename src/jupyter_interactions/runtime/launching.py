@@ -17,7 +17,6 @@ from ..errors import JobError, ServiceError
 from ..steps import answer_text, digest
 from ..views.output import say
 from .job import Job
-from .place import complete
 from .plan import Plan
 from .state import Runtime
 
@@ -67,7 +66,7 @@ def launch(runtime: Runtime, plan: Plan) -> Job:
                     f"The job {node.parent.job}, which this one continues, did not finish.\nRun its cell first."
                 )
             ticket.parent = node.parent.id if node.parent else None
-            complete(node, await plan.run(scope), plan.transcript)
+            await plan.run(scope)
         finally:
             tree.settle(node, finished=plan.transcript.status in ("completed", "incomplete"))
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..api.endpoint import EMBEDDED
-from ..conversation.loop import Outcome
+from ..conversation.exchange import Exchange
 from ..conversation.node import Node
 from ..conversation.transcript import Transcript
 from ..errors import InputError
@@ -27,12 +27,15 @@ def place(
     """The turn's node, not yet in the tree. `lane` is an earlier job that it continues."""
     tree = runtime.tree
     chain = options.chain or tree.chain()
-    if not options.alone:
+    alone = options.alone or options.has("map")
+    if not alone:
         tree.enter(chain)
     parent = lane
     if options.has("after"):
-        parent = find_turn(runtime, options.after, names, wait=not options.background)
-    elif not (options.alone or options.new or lane):
+        parent = find_turn(runtime, options.after, names, wait=alone or not options.background)
+        if parent.id and parent.kind in ("job", "alone") and not parent.tip:
+            raise InputError("--after cannot continue a run over rows.\nAttach its table with @name.")
+    elif not (alone or options.new or lane):
         parent = tree.parent(chain, runtime.memory(chain).keep)
         resumable = options.background and not (parent or options.fresh or tree.cell.above is not None)
         if resumable and (parent := parent_before_restart(runtime, clip(prompt, 500))):
@@ -45,7 +48,7 @@ def place(
             )
         elif parent and tree.head_is_stale(chain):
             transcript.note("This continues an answer that is stale: a turn before that one has changed.")
-    kind = "job" if options.background else "alone" if options.alone else "turn"
+    kind = "job" if options.background else "alone" if alone else "turn"
     node = Node(
         tree.cell.id,
         chain,
@@ -55,7 +58,7 @@ def place(
         name=options.out,
         own_system=options.system,
     )
-    node.pinned = options.new or options.alone or options.has("after") or lane is not None
+    node.pinned = options.new or alone or options.has("after") or lane is not None
     if inherit(node, options).private and options.background:
         raise InputError(
             "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
@@ -73,12 +76,13 @@ def inherit(node: Node, options: Options) -> Node:
     return node
 
 
-def complete(node: Node, outcome: Outcome, transcript: Transcript) -> None:
+def account(node: Node, transcript: Transcript, tip: Exchange | None = None) -> None:
+    """Fill in what the turn gave and cost. A run over rows has no `tip`, since nothing can continue it."""
     paid, replayed = transcript.totals()
     paid.merge(replayed)
-    node.tip, node.value, node.tokens, node.cost = outcome.tip, outcome.value, paid.usage.total, paid.cost
+    node.tip, node.value, node.tokens, node.cost = tip, transcript.value, paid.usage.total, paid.cost
     node.exchanges = [exchange.id for member in transcript.family() for exchange in member.exchanges]
-    node.exchanges += [] if outcome.tip.id in node.exchanges else [outcome.tip.id]
+    node.exchanges += [tip.id] if tip and tip.id not in node.exchanges else []
 
 
 def find_turn(runtime: Runtime, target: Any, names: Mapping[str, Any], *, wait: bool = True) -> Node:

@@ -9,6 +9,7 @@ from ..steps import Json, plural
 from . import markup, media
 from .citations import MARK, Sources
 from .markdown import block_starts, neutralise, normalise
+from .progress import outcome_bundle
 
 CHUNK = 500
 FIRST_SEGMENT = 2000
@@ -56,6 +57,8 @@ class Answer:
     def bundles(self) -> list[Json]:
         """An unchanged part gives the same object as before."""
         transcript = self._transcript
+        if transcript.progress:
+            return [outcome_bundle(transcript, transcript.progress)] if transcript.ended else []
         if transcript.format != "markdown" and transcript.text:
             return [self._formatted()]
         self.sources = Sources()

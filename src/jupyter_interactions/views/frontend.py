@@ -47,7 +47,12 @@ class Frontend:
         slot = Slot()
         if self.kind == "notebook":
             heading = markup.div(markup.WARNING, f"<strong>{markup.escape(title)}</strong>")
-            code = "\n\n" + markup.fence(detail, question.language) if detail else ""
+            block = (
+                markup.diff(detail)
+                if question.language == "diff"
+                else markup.fence(detail, question.language)
+            )
+            code = f"\n\n{block}" if detail else ""
             slot.put({"text/markdown": heading + code, "text/plain": f"{title}\n{detail}"})
         else:
             print(f"\n{title}\n{detail}".rstrip())

@@ -77,7 +77,7 @@ def job_row(id: str, status: str, prompt: str, cell: str, transcript: Transcript
         "prompt": clip(prompt, 80),
         "cell": cell,
         "who": record.who(transcript),
-        "time": record.duration(transcript.seconds),
+        "time": markup.duration(transcript.seconds),
         "tokens": paid.usage.total + replayed.usage.total,
     }
 
@@ -90,7 +90,7 @@ def orphan_row(pending: Pending) -> Json:
         "prompt": clip(pending.prompt, 80),
         "cell": pending.cell,
         "who": pending.settings.get("model") or pending.settings["agent"],
-        "time": record.duration(max(0, time.time() - pending.started)),
+        "time": markup.duration(max(0, time.time() - pending.started)),
         "tokens": 0,
     }
 

@@ -8,6 +8,7 @@ from ..steps import Json, clip
 
 QUIET = "opacity:0.72;font-size:0.88em;line-height:1.6"
 RULE = "border-left:2px solid rgba(128,128,128,0.35);padding-left:0.8em;margin:0.2em 0 0.4em 0.3em"
+ONE_LINE = "white-space:nowrap;overflow:hidden;text-overflow:ellipsis"
 WARNING = "border-left:3px solid #e8a33d;padding-left:0.6em;margin:0.4em 0;font-size:0.92em"
 DOLLAR = "<span>&#36;</span>"
 """MathJax pairs dollar signs only within one element."""
@@ -58,6 +59,15 @@ def pre(text: str, limit: int = 4000) -> str:
     return f'<pre style="{style};line-height:1.35">{escape(text.rstrip())}</pre>' if text.strip() else ""
 
 
+def diff(text: str) -> str:
+    tints = {"+": "rgba(58,157,93,0.2)", "-": "rgba(217,83,79,0.2)"}
+    lines = (
+        f'<span style="display:block;background-color:{tints.get(line[:1], "transparent")}">{escape(line) or " "}</span>'
+        for line in text.removesuffix("\n").split("\n")
+    )
+    return f'<pre style="white-space:pre-wrap;margin:0.2em 0;line-height:1.35">{"".join(lines)}</pre>'
+
+
 def fence(code: str, language: str = "") -> str:
     ticks = "`" * max([2, *map(len, re.findall("`+", code))]) + "`"
     return f"{ticks}{language}\n{code.removesuffix(chr(10))}\n{ticks}"
@@ -86,3 +96,10 @@ def table_bundle(header: Sequence[str], rows: Sequence[Sequence[object]], *notes
         "text/html": html + "".join(div(QUIET, escape(note)) for note in notes),
         "text/plain": "\n".join(text + [plain(note) for note in notes if note]),
     }
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{max(seconds, 0.1):.1f} s"
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

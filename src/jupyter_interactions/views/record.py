@@ -20,13 +20,6 @@ _ENDINGS = {
 }
 
 
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{max(seconds, 0.1):.1f} s"
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
-
-
 def who(transcript: Transcript) -> str:
     source = transcript.source
     if source == "scripted":
@@ -60,7 +53,7 @@ def footer(transcript: Transcript) -> str:
             f"{share}replayed from {time.strftime('%Y-%m-%d %H:%M', then)}" + ("" if share else ", free")
         )
     if paid.requests or not replayed.requests:
-        parts.append(duration(transcript.seconds))
+        parts.append(markup.duration(transcript.seconds))
     return " · ".join(
         filter(None, [*parts, "not stored by the service" * transcript.private, transcript.label])
     )
@@ -96,6 +89,8 @@ def foot(transcript: Transcript, answer: Answer, *, with_error: bool = False) ->
             "<div>Google Search: " + " · ".join(markup.link(*item) for item in searches.items()) + "</div>"
         )
     warnings = [_ENDINGS[transcript.status]] if transcript.status in _ENDINGS else []
+    if transcript.progress and warnings:
+        warnings = [f"Stopped ({transcript.status}). Run the cell again: only the missing rows are asked."]
     if (
         transcript.status == "completed"
         and transcript.exchanges
@@ -137,4 +132,7 @@ def lines(part: Json) -> int:
 
 def worth_showing(transcript: Transcript) -> bool:
     """A turn that failed before any step needs only its error."""
-    return transcript.status != "failed" or bool(rows_of(transcript) or transcript.text or transcript.notices)
+    begun = transcript.progress and transcript.progress.done
+    return transcript.status != "failed" or bool(
+        begun or rows_of(transcript) or transcript.text or transcript.notices
+    )

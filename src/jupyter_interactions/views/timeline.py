@@ -186,7 +186,7 @@ def live_rows(transcript: Transcript, most: int = 8) -> str:
     rows = rows_of(transcript)
     html = f"<div>… {plural(len(rows) - most, 'earlier step')}</div>" if len(rows) > most else ""
     for row in rows[-most:]:
-        html += markup.div("white-space:nowrap;overflow:hidden;text-overflow:ellipsis", row.title())
+        html += markup.div(markup.ONE_LINE, row.title())
         if row.child and row.running:
             waiting = markup.escape(row.child.waiting[0]) if row.child.waiting else ""
             html += markup.div(markup.RULE, live_rows(row.child, 3) + waiting)

@@ -11,6 +11,7 @@ from . import markup, media, record
 from .answer import Answer
 from .markdown import neutralise
 from .output import Slot, close_widget, show, widget_bundle
+from .progress import outcome_bundle, progress_html, progress_line
 from .timeline import live_rows, rows_of
 
 INTERVAL = 0.25
@@ -38,13 +39,18 @@ def activity(transcript: Transcript) -> str:
 def live_html(transcript: Transcript, most: int = 8) -> str:
     parts = [
         record.who(transcript),
-        f"{transcript.seconds:.0f} s" if transcript.seconds < 60 else record.duration(transcript.seconds),
+        f"{transcript.seconds:.0f} s" if transcript.seconds < 60 else markup.duration(transcript.seconds),
     ]
     spent = transcript.totals()[0]
     parts += [record.tokens(spent) if spent.requests else "", transcript.label]
     status = f'<span style="color:#4c8dd6">●</span> <strong>{markup.escape(activity(transcript))}</strong> · '
     status += markup.escape(" · ".join(filter(None, parts)))
-    rows = markup.div(markup.RULE, live_rows(transcript, most))
+    progress = transcript.progress
+    rows = (
+        progress_html(transcript, progress)
+        if progress
+        else markup.div(markup.RULE, live_rows(transcript, most))
+    )
     return markup.div(markup.QUIET, f'<div role="status">{status}</div>{rows}')
 
 
@@ -61,6 +67,8 @@ class View:
         """
 
     def finish(self, about: Json) -> None:
+        if (progress := self.transcript.progress) and progress.failed:
+            print(outcome_bundle(self.transcript, progress)["text/plain"].partition("\n")[0], file=sys.stderr)
         for notice in self.transcript.notices:  # quiet hides the answer, not a denied call or a full disk
             print(markup.plain(notice), file=sys.stderr)
 
@@ -155,11 +163,15 @@ class TerminalView(View):
         self._written = 0
         self._waiting: object = None
         self._line_open = False
+        self._due = time.monotonic() + 2
         if transcript.attachments:
             self._line(record.head(transcript)["text/plain"])
 
     def tick(self, urgent: bool = False) -> None:
         transcript = self.transcript
+        if transcript.progress and time.monotonic() > self._due:
+            self._due = time.monotonic() + 2
+            self._line(progress_line(transcript, transcript.progress))
         answer, text = transcript.answer, transcript.text
         rows = rows_of(transcript)
         for row in rows[self._rows :]:
@@ -186,7 +198,8 @@ class TerminalView(View):
             if block.get("type") != "text":
                 self._line(media.describe(block))
         answer = Answer(self.transcript)
-        answer.bundles()
+        for bundle in answer.bundles() * bool(self.transcript.progress):
+            self._line(bundle["text/plain"])
         self._line(record.foot(self.transcript, answer)["text/plain"])
 
     def _line(self, text: str) -> None:

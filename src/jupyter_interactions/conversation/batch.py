@@ -1,0 +1,251 @@
+"""Many isolated turns: those that the journal holds are read in bulk, and the rest are asked together."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..errors import AnswerError, InputError, InteractionsError, ServiceError
+from ..steps import (
+    Json,
+    Usage,
+    answer_text,
+    clip,
+    digest,
+    estimate_tokens,
+    model_output,
+    open_calls,
+    user_input,
+)
+from .engine import all_of
+from .exchange import Exchange, answer_of
+from .loop import Outcome, Performer, run_turn
+from .packing import packed_blocks, packed_recipe, unpacked
+from .scope import Recipe, Scope
+from .spending import STAND_IN, Spend, price
+from .transcript import Progress, Transcript
+
+LIKELY_OUTPUT = 300
+"""Tokens of thought and answer for a row, until some row has been answered."""
+HOPELESS = 20
+"""So many failures in a row show that the rest would fail too."""
+
+
+@dataclass
+class Batch:
+    recipe: Recipe
+    previous: Exchange | None
+    shared: list[Json]
+    """The blocks that every request starts with."""
+    blocks: Callable[[int], list[Json]]
+    label: Callable[[int], str]
+    cells: Callable[[Any], tuple[Any, ...]]
+    transcript: Transcript
+    progress: Progress
+    pack: int = 1
+    perform: Performer | None = None
+    hashes: list[str] = field(default_factory=list)
+    """For each row. Identical rows share one."""
+    results: dict[str, tuple[Any, ...] | str] = field(default_factory=dict)
+    """Cells, or an error."""
+    waiting: dict[str, int] = field(default_factory=dict)
+    """The first row of each request that has no result yet."""
+    _copies: Counter[str] = field(default_factory=Counter)
+    _begun: set[str] = field(default_factory=set)
+    _sizes: int = 0
+    _failures: int = 0
+
+    def survey(self) -> None:
+        """Name each row's request. Its input is made again when it is sent, so that memory stays small."""
+        seed = digest(
+            self.recipe.fingerprint, self.previous and self.previous.id, self.shared, self.recipe.who
+        )
+        for row in range(self.progress.total):
+            try:
+                hash = digest(seed, blocks := self.blocks(row))
+            except InputError as error:
+                self._copies[hash := f"row {row}"] = 1
+                self._settle(hash, row, str(error).splitlines()[0])
+            else:
+                self._copies[hash] += 1
+                self.waiting.setdefault(hash, row)
+                self._sizes += estimate_tokens(blocks) * 10 if row % 10 == 0 else 0
+            self.hashes.append(hash)
+
+    def recall(self, scope: Scope) -> None:
+        kinds = ["done"] if self.perform else ["1", "packed"] if self.pack > 1 else ["1"]
+        counts, cost, found = [0, 0, 0, 0], 0.0, Spend()
+        for kind in () if self.recipe.fresh else kinds:
+            for hash, answer in self._stored(scope, kind):
+                self._begun.add(hash)
+                if kind == "done" or answer["status"] != "completed" or open_calls(answer["steps"]):
+                    continue  # its tools run again, in the turn loop
+                if self._take(hash, answer_text(answer["steps"]), quiet=True):
+                    counts = [a + b for a, b in zip(counts, answer["usage"].values(), strict=True)]
+                    found.requests, cost = found.requests + 1, cost + (answer["cost"] or 0)
+                    found.unpriced += answer["cost"] is None
+                    self.transcript.replayed_from = max(self.transcript.replayed_from, answer["created"])
+                    self.transcript.model, self.transcript.source = answer["model"], answer["source"]
+        found.usage, found.dollars = Usage(*counts), cost
+        self.transcript.replayed.merge(found)
+        scope.ledger.replayed.merge(found)
+
+    def estimate(self) -> tuple[int, float]:
+        """The rows that would be sent, and their likely cost: that of the answered ones, if there are any."""
+        count, known = len(self.waiting.keys() - self._begun), self.transcript.replayed
+        if not count or self.recipe.endpoint.embedded:
+            return count, 0.0
+        if known.requests and known.cost:
+            return count, count * known.cost / known.requests
+        context = estimate_tokens([self.shared, self.recipe.settings]) + (
+            self.previous.usage.total if self.previous else 0
+        )
+        output = min(
+            LIKELY_OUTPUT,
+            self.recipe.settings.get("generation_config", {}).get("max_output_tokens", LIKELY_OUTPUT),
+        )
+        usage = Usage(input=context // self.pack + self._sizes // self.progress.total, output=output)
+        tier = self.recipe.settings.get("service_tier")
+        return count, count * (price(self.recipe.model, usage, tier) or price(STAND_IN, usage, tier) or 0.0)
+
+    def groups(self) -> list[list[str]]:
+        hashes = list(self.waiting)
+        return [hashes[start : start + self.pack] for start in range(0, len(hashes), self.pack)]
+
+    def request(self, group: list[str]) -> tuple[Recipe, list[Json]]:
+        rows = [self.blocks(self.waiting[hash]) for hash in group]
+        if len(rows) == 1:
+            return self.recipe, [user_input(*self.shared, *rows[0])]
+        return packed_recipe(self.recipe), [user_input(*self.shared, *packed_blocks(rows))]
+
+    async def run(self, scope: Scope, workers: int) -> None:
+        queue = iter(self.groups())
+
+        async def work() -> None:
+            for group in queue:
+                if len(group) > 1:
+                    await self._ask_together(scope, group)
+                await all_of(*(self._ask_alone(scope, hash) for hash in group if hash in self.waiting))
+
+        self.progress.start()
+        await all_of(*(work() for _ in range(min(workers, len(self.waiting)))))
+
+    async def _ask_alone(self, scope: Scope, hash: str) -> None:
+        try:
+            outcome, own = await self._turn(scope, [hash])
+            if own.status == "incomplete":
+                raise AnswerError("The answer was cut short.")
+            if not answer_text(outcome.tip.steps).strip():
+                scope.memory.retire(own.exchanges)
+                raise AnswerError("The answer is empty.")
+        except (ServiceError, AnswerError, InputError) as error:
+            self._check_hope(error)
+            self._settle(hash, self.waiting[hash], str(error).splitlines()[0])
+            return
+        if self.perform:
+            scope.memory.keep(self._note(hash, "done", "", outcome.tip, 1))
+        self._failures = 0
+        self._settle(hash, self.waiting[hash], self.cells(outcome.value))
+
+    async def _ask_together(self, scope: Scope, group: list[str]) -> None:
+        try:
+            outcome, own = await self._turn(scope, group)
+        except (ServiceError, AnswerError, InputError) as error:
+            self._check_hope(error)
+            return
+        answers = unpacked(outcome.value, as_json="response_format" in self.recipe.settings)
+        notes = []
+        for id, hash in enumerate(group, 1):
+            note = self._note(hash, "packed", answers.get(id, ""), outcome.tip, len(group))
+            notes += [note] * self._take(hash, answers.get(id, ""))
+        scope.memory.keep(*notes) if notes else scope.memory.retire(own.exchanges)
+        scope.memory.record(notes, self.recipe.private)
+
+    async def _turn(self, scope: Scope, group: list[str]) -> tuple[Outcome, Transcript]:
+        whole, own = self.transcript, Transcript(self.recipe.model)
+        recipe, input = self.request(group)
+        scope = replace(scope, ordinals=Counter())
+        whole.children[group[0]] = own
+        try:
+            if self.perform:
+                return await self.perform(scope, recipe, self.previous, input, own), own
+            return await run_turn(
+                scope, recipe, self.previous, input, own, group[0] if len(group) == 1 else None
+            ), own
+        finally:
+            paid, replayed = whole.children.pop(group[0]).totals()
+            whole.paid.merge(paid)
+            whole.replayed.merge(replayed)
+            whole.replayed_from = max(whole.replayed_from, *(member.replayed_from for member in own.family()))
+            whole.model, whole.source = own.model or whole.model, own.source or whole.source
+            for notice in (
+                notice for member in own.family() for notice in member.notices if len(whole.notices) < 8
+            ):
+                whole.note(notice)
+
+    def _check_hope(self, error: InteractionsError) -> None:
+        """Raise an error that every row would meet."""
+        self._failures += 1
+        if not isinstance(error, ServiceError):
+            return
+        nothing_works = self.progress.done == self.progress.failed and not self.transcript.replayed.requests
+        if (
+            error.stops_all
+            or error.kind == "model"
+            or (self._failures >= HOPELESS and (nothing_works or error.kind == "busy"))
+        ):
+            raise error
+
+    def _stored(self, scope: Scope, kind: str) -> Iterator[tuple[str, Json]]:
+        memory = scope.memory
+        if memory.recording is None:
+            for key, _, _, answer in memory.stored([f"{hash}.{kind}" for hash in self.waiting]):
+                yield key.partition(".")[0], answer
+            return
+        for hash in list(self.waiting):
+            if memory.recall(
+                draft := self.recipe.draft(self.previous, self.request([hash])[1], f"{hash}.{kind}")
+            ):
+                memory.record([draft], self.recipe.private)
+                yield hash, answer_of(draft)
+
+    def _note(self, hash: str, kind: str, text: str, source: Exchange, share: int) -> Exchange:
+        """A row's own entry in the journal, for an answer that came by another request."""
+        note = self.recipe.draft(
+            self.previous, [user_input(*self.blocks(self.waiting[hash])[-1:])], f"{hash}.{kind}"
+        )
+        note.steps, note.model, note.source, note.created = (
+            [model_output(text)],
+            source.model,
+            source.source,
+            time.time(),
+        )
+        usage = source.usage
+        note.usage = Usage(
+            usage.input // share, usage.cached // share, usage.thought // share, usage.output // share
+        )
+        note.cost, note.expires = source.cost and source.cost / share, source.expires
+        return note.seal()
+
+    def _take(self, hash: str, text: str, *, quiet: bool = False) -> bool:
+        with suppress(ValueError):
+            if text.strip():
+                cells = self.cells(self.recipe.parse(text) if self.recipe.parse else text)
+                self._settle(hash, self.waiting[hash], cells, quiet=quiet)
+                return True
+        return False
+
+    def _settle(self, hash: str, row: int, result: tuple[Any, ...] | str, *, quiet: bool = False) -> None:
+        progress, copies = self.progress, self._copies[hash]
+        self.results[hash] = result
+        self.waiting.pop(hash, None)
+        progress.done += copies
+        if isinstance(result, str):
+            progress.failed += copies
+            progress.errors[clip(result, 160)] += copies
+        if not quiet:
+            shown = result if isinstance(result, str) else ", ".join(map(str, result))
+            progress.latest.append((self.label(row), clip(shown, 100), isinstance(result, str)))
+            self.transcript.changed()
