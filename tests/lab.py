@@ -117,6 +117,22 @@ class Notebook:
             self.select(index)
             self.command("notebook:run-cell", wait)
 
+    def press(self, index, name):
+        self.cell(index).hover()
+        self.cell(index).get_by_role("button", name=name, exact=True).click()
+
+    def sources(self):
+        return self.js("return panel.content.widgets.map(cell => cell.model.sharedModel.getSource())")
+
+    def panel(self):
+        self.command("jupyter-interactions:show-panel")
+        return self.page.get_by_role("region", name="Gemini Conversation")
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.isReady")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
     def run_all(self):
         self.command("notebook:run-all-cells")
 

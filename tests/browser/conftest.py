@@ -25,3 +25,13 @@ def plain_lab(page, folder, environment):
     """Opens notebooks in JupyterLab with our extension disabled."""
     with jupyter(folder, environment, disabled=True) as url:
         yield lambda sources=None, name=None: Notebook(page, url, folder, sources, name)
+
+
+@pytest.fixture
+def lab(page, folder, environment):
+    """Opens notebooks in JupyterLab with our extension. No script on the page may fail."""
+    errors = []
+    page.on("pageerror", lambda error: errors.append(error.stack))
+    with jupyter(folder, environment) as url:
+        yield lambda sources=None, name=None: Notebook(page, url, folder, sources, name)
+    assert not [stack for stack in errors if "extensions/jupyter-interactions" in (stack or "")]

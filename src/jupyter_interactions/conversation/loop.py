@@ -132,9 +132,7 @@ async def _exchange(
 
 
 def count_replay(scope: Scope, exchange: Exchange, transcript: Transcript) -> None:
-    transcript.model, transcript.source = exchange.model, exchange.source
-    transcript.replayed_from = max(transcript.replayed_from, exchange.created)
-    transcript.replayed.add(exchange.usage, exchange.cost)
+    transcript.count_replay(exchange)
     scope.ledger.replayed.add(exchange.usage, exchange.cost)
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 import time
+from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,6 +47,8 @@ class Node:
     id: str = ""
     value: Any = None
     saved: bool = False
+    restored: bool = False
+    """Whether it comes from the journal, so that its cell has not run in this kernel."""
 
     def seal(self) -> "Node":
         cell = "" if self.cell.startswith("#") else self.cell
@@ -107,7 +111,9 @@ class NodeStore:
             for row_id, data in reversed(rows):
                 parent, tip = self.known.get(data["parent"]), self.journal.load(data["tip"], self._exchanges)
                 plain = {name: data[name] for name in _PLAIN if name in data}
-                self.known[row_id] = Node(**plain, parent=parent, tip=tip, id=row_id, saved=True)
+                self.known[row_id] = Node(
+                    **plain, parent=parent, tip=tip, id=row_id, saved=True, restored=True
+                )
         except LookupError:
             return None
         return self.known[id]
@@ -138,10 +144,36 @@ class NodeStore:
         sql = "SELECT 1 FROM turns WHERE json_extract(data, '$.agent') = ? LIMIT 1"
         return bool(self.journal.database.read(sql, agent))
 
-    def versions(self, cell: str) -> list[str]:
-        """The ids of every answer that a cell has had, oldest first."""
-        rows = self.journal.database.read("SELECT id, data FROM turns WHERE cell = ? ORDER BY rowid", cell)
-        answers = ((id, json.loads(data)) for id, data in rows)
-        return list(
-            {id: 0 for id, data in answers if data["kind"] in ("turn", "alone") and not data["spliced"]}
-        )
+    def versions(self, cells: Container[str]) -> dict[str, list[str]]:
+        """For those of the cells that have had several answers, the ids of them all, oldest first."""
+        sql = """SELECT cell, id, json_extract(data, '$.parent') FROM turns
+            WHERE cell IN (SELECT cell FROM turns GROUP BY cell HAVING count(*) > 1) AND cell NOT LIKE '#%'
+            AND json_extract(data, '$.kind') IN ('turn', 'alone') AND json_extract(data, '$.tip') IS NOT NULL
+            AND NOT json_extract(data, '$.spliced') ORDER BY rowid"""
+        found: dict[str, dict[str, str | None]] = defaultdict(dict)
+        for cell, id, parent in self.journal.database.read(sql):
+            if cell in cells:
+                found[cell][id] = parent
+        firsts = {
+            cell: [id for id, parent in ids.items() if parent not in ids] for cell, ids in found.items()
+        }
+        return {cell: ids for cell, ids in firsts.items() if len(ids) > 1}
+
+    def notebooks_with(self, cells: Container[str]) -> set[str]:
+        """The names under which these cells have run."""
+        rows = self.journal.database.read("SELECT cell, notebook FROM cells")
+        return {notebook for cell, notebook in rows if cell in cells and _RANDOM_ID.fullmatch(cell)}
+
+    def take_over(self, old: str) -> None:
+        """Give this notebook what it made under an earlier name, so that `resume` and `forget` find it."""
+        new, writes = self.notebook, list[Statement]()
+        for table in ("turns", "cells"):
+            writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
+            writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
+        starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]
+        for table in ("exchanges", "strays", "pending"):
+            sql = f"UPDATE {table} SET owner = ?1 || substr(owner, length(?2) + 1) WHERE instr(owner, ?2) = 1"
+            writes.append((sql, starts))
+        sql = "UPDATE pending SET data = json_set(data, '$.notebook', ?) WHERE json_extract(data, '$.notebook') = ?"
+        if self.journal.database.path.exists():
+            self.journal.database.write(*writes, (sql, (new, old)))

@@ -90,6 +90,11 @@ class Transcript:
         self.live = True
         self.changed()
 
+    def count_replay(self, exchange: Exchange) -> None:
+        self.model, self.source = exchange.model, exchange.source
+        self.replayed_from = max(self.replayed_from, exchange.created)
+        self.replayed.add(exchange.usage, exchange.cost)
+
     def note(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)

@@ -25,6 +25,8 @@ class Cell:
     id: str
     """Starts with `#` if the front end gives none: every run is then a new cell."""
     above: Sequence[Above] | None = None
+    fresh: bool = False
+    """Whether Regenerate ran it."""
 
 
 class Tree:
@@ -37,6 +39,8 @@ class Tree:
         self.started = time.time()
         self.runs: dict[str, list[Node]] = {}
         """The turns of each cell's latest run."""
+        self.asked: dict[str, str] = {}
+        """The prompt that a cell last asked, while it shows another of its answers."""
         self._heads: dict[str, str] = {}
         self._follows: dict[tuple[str, str], str | None] = {}
         self._homes: dict[str, str] = {}
@@ -50,6 +54,7 @@ class Tree:
         self._deleted.update(deleted)
         self._deleted.discard(cell.id)
         self._undone.pop(cell.id, None)
+        self.asked.pop(cell.id, None)
         had, self.runs[cell.id] = self.runs.get(cell.id), []
         self._edited |= bool(had or deleted)
         if had:
@@ -128,7 +133,7 @@ class Tree:
 
     def choose(self, cell: str, node: Node) -> None:
         """Make an earlier answer the cell's own."""
-        self.runs[cell] = [n for n in node.path() if n.cell == node.cell]
+        self.runs[cell], self._edited = [node], True
         self.store.journal.prefer(node.exchanges)
         self.save(cell)
 

@@ -4,12 +4,14 @@ import asyncio
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..settings import Interactions
+from .protocol import NAME, Order
 
 if TYPE_CHECKING:
     from ..runtime.state import Runtime
@@ -26,7 +28,9 @@ class CellTracker:
         self._depth = 0
         self._loading = True
         """True in the cell that loads the extension, which our transformers have not seen."""
-        self._metadata = self.request().get("metadata") or {}
+        self._request = self.request()
+        self.order: Order | None = None
+        """What the JupyterLab extension said with this cell."""
         self._lock = threading.RLock()
         self.started: Runtime | None = None
         self._loop = None
@@ -47,6 +51,16 @@ class CellTracker:
                     self.started.note_error(error)
             return self.started
 
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return self._request.get("metadata") or {}
+
+    def while_running(self, action: Callable[[dict[str, Any]], None]) -> None:
+        """From any thread: act on the running cell's request, if there is one, before that cell can end."""
+        with self._lock:
+            if self._depth:
+                action(self._request)
+
     def request(self) -> dict[str, Any]:
         return dict(self._shell.get_parent() or {}) if hasattr(self._shell, "kernel") else {}
 
@@ -54,12 +68,13 @@ class CellTracker:
         self._depth += 1
         if self._depth == 1:  # `%%capture` and `%run` run cells inside a cell
             with self._lock:
-                self._loading, self._metadata = False, self.request().get("metadata") or {}
+                self._loading, self._request = False, self.request()
                 if self.started:
                     self._announce(self.started)
 
     def end(self, result: Any) -> None:
-        self._depth = max(0, self._depth - 1)
+        with self._lock:
+            self._depth = max(0, self._depth - 1)
         if result and (error := result.error_in_exec or result.error_before_exec):
             self.runtime.note_error(error, result.info.raw_cell)
 
@@ -73,9 +88,13 @@ class CellTracker:
     def _announce(self, runtime: "Runtime") -> None:
         from ..conversation.tree import Cell
 
-        metadata = self._metadata
+        metadata = self.metadata
         colab = metadata.get("colab")
         id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
         deleted = metadata.get("deletedCells")
         cell = Cell(str(id or f"#{next(self._numbers)}"))
+        self.order = Order.read(metadata.get(NAME))
+        if self.order:
+            runtime.name_notebook(self.order.notebook, self.order.cells)
+            cell = Cell(cell.id, self.order.above(cell.id), self.order.fresh)
         runtime.begin_cell(cell, deleted if isinstance(deleted, list) else ())

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..runtime.warmup import WarmUp
 from ..settings import Interactions
+from .bridge import Bridge
 from .cells import CellTracker
 from .commands import InteractionMagics
 from .complete import Completer
@@ -20,12 +21,22 @@ class Extension:
         warm_up = WarmUp(lambda: cells.runtime)
         undo.callback(warm_up.busy)
 
+        bridge = Bridge(shell.kernel, cells) if hasattr(shell, "kernel") else None
+        if bridge:
+            undo.callback(bridge.close)
+        if cells.request().get("content", {}).get("silent"):  # the JupyterLab extension loads us with no cell
+            warm_up.idle()
+
         def before(info: Any) -> None:
             warm_up.busy()
             cells.begin()
+            if bridge:
+                bridge.follow(busy=True)
 
         def after(result: Any) -> None:
             cells.end(result)
+            if bridge:
+                bridge.follow(busy=False)
             if cells.request().get("content", {}).get("allow_stdin", True):  # else no pause will follow
                 warm_up.idle()
 

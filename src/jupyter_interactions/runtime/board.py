@@ -61,7 +61,7 @@ class Board:
         with self._lock:
             cell = self._runtime.tree.cell.id
             if earlier := self._cards[job].get(cell):
-                earlier.finish(_about(job))
+                earlier.finish(job.about)
             self._cards[job][cell] = Card(job.id, job.transcript, lambda: self.cancel_soon(job))
             self._finish(job) if job.future.done() else self._start_ticking()
 
@@ -99,7 +99,7 @@ class Board:
     def _finish(self, job: Job) -> None:
         with self._lock:
             for card in self._cards.pop(job, {}).values():
-                card.finish(_about(job))
+                card.finish(job.about)
             if self._table and not self.running():
                 self._table.finish(self.rows())
                 self._table = None
@@ -131,7 +131,3 @@ class Board:
                 if self._table and time.monotonic() >= table_due:
                     table_due = time.monotonic() + 1
                     self._table.draw(self._own_rows(job_row))
-
-
-def _about(job: Job) -> Json:
-    return {"job": job.id} | ({"turn": job.node.id} if job.node and job.node.id else {})

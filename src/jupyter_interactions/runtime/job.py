@@ -9,7 +9,7 @@ from ..conversation.node import Node
 from ..conversation.pending import Ticket
 from ..conversation.transcript import Transcript
 from ..errors import InteractionsError, Interrupted, JobError
-from ..steps import clip
+from ..steps import Json, clip
 from .desk import Visitor
 from .turn import Turn
 
@@ -46,6 +46,11 @@ class Job:
     @property
     def state(self) -> str:
         return self.transcript.status if self.future.done() else "running"
+
+    @property
+    def about(self) -> Json:
+        """The metadata of its record."""
+        return {"job": self.id} | ({"turn": self.node.id} if self.node and self.node.id else {})
 
     def result(self, timeout: float | None = None) -> Any:
         """The answer's value. Waits for it, and raises the job's error, or `TimeoutError`."""

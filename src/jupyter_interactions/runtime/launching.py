@@ -84,8 +84,7 @@ def present(runtime: Runtime, job: Job, quiet: bool = False) -> None:
             job.turn()
         finally:
             if job.future.done():
-                about = {"turn": job.node.id} if job.node and job.node.id else {}
-                runtime.frontend.view(job.transcript, quiet).finish(about)
+                runtime.frontend.view(job.transcript, quiet).finish(job.about)
     elif kind == "notebook" and not quiet:
         runtime.board.show_card(job)
     elif kind == "terminal" and not quiet:

@@ -57,6 +57,13 @@ def _placed(
     transcript = Transcript(listener=runtime.desk.listener())
     node = place(runtime, prompt, options, names, transcript, lane)
     recipe = base_recipe(runtime.settings, options, node)
+    recipe = replace(recipe, fresh=True) if runtime.tree.cell.fresh else recipe
+    moved = node.before and node.before.endpoint != recipe.endpoint.identity
+    if moved and node.parent and node.parent.restored and not (options.model or recipe.endpoint.embedded):
+        raise InputError(  # the cell that chose the local model may just not have run yet
+            f"The conversation so far ran on another endpoint, and this kernel would send it to {recipe.model}.\n"
+            f"Run the cell that sets the model, or move it on purpose: -m {recipe.model}"
+        )
     transcript.model, transcript.label = recipe.model, "" if node.chain == MAIN else f"chain {node.chain}"
     return Plan(options, node, recipe, [], transcript)
 

@@ -18,7 +18,7 @@ from .state import Runtime
 
 def prompt_context(runtime: Runtime, names: Mapping[str, Any]) -> Context:
     def last_error() -> str:
-        above = [cell.id for cell in runtime.tree.cell.above or () if cell.id in runtime.errors]
+        above = [cell.id for cell in (runtime.tree.cell.above or ())[-1:] if cell.id in runtime.errors]
         if not runtime.errors:
             raise InputError(
                 "There is no error to explain: no cell has failed in this kernel.\nRun the cell first."

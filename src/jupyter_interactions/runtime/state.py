@@ -1,6 +1,7 @@
 """Everything that one kernel holds."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from ..conversation.node import NodeStore
 from ..conversation.recording import Recording
 from ..conversation.scope import Scope
 from ..conversation.spending import Ledger
-from ..conversation.tree import Cell, Tree
+from ..conversation.tree import Above, Cell, Tree
 from ..conversation.uploads import Uploads
 from ..errors import InteractionsError, Interrupted, OfflineError
 from ..prompts.history import describe_error
@@ -58,6 +59,7 @@ class Runtime:
         """The tracebacks of the cells that failed, by cell, oldest first."""
         self.recording: Recording | None = None
         self.ordinals: Counter[str] = Counter()
+        self._named = ""
         self._unsaved: dict[str, Exchange] = {}
         self.settings.observe(self._move_journal, "journal_dir")
 
@@ -68,6 +70,16 @@ class Runtime:
     def begin_cell(self, cell: Cell, deleted: Sequence[str] = ()) -> None:
         self.ordinals = Counter()
         self.tree.begin(cell, deleted)
+
+    def name_notebook(self, name: str, cells: Sequence[Above]) -> None:
+        """A name whose file is gone was renamed; one whose file is still there was copied."""
+        store = self.tree.store
+        if name != self._named:
+            earlier = {store.notebook, *store.notebooks_with({cell.id for cell in cells})} - {name}
+            store.notebook = self._named = name
+            for old in earlier:
+                if not os.path.exists(self.folder / old):  # noqa: PTH110 (never raises)
+                    store.take_over(old)
 
     def note_error(self, error: BaseException, source: str = "") -> None:
         """Keep a cell's error for `@error`, unless it is one of ours or an interrupt."""

@@ -20,6 +20,7 @@ def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str) -> list[J
     """Every turn in reading order. An earlier version of a turn is indented above the one that replaced it."""
     stale = {node.id for node in tree.stale(order)}
     live = {node.id: node for node in tree.standing(order) if node.id}
+    cells = {node.cell for node in live.values()}
     rows: list[Json] = []
     for chain in tree.chains():
         nodes = {id: n for id, n in (tree.store.known | live).items() if n.chain == chain and n.kind != "use"}
@@ -44,7 +45,8 @@ def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str) -> list[J
             marks = {
                 "head": head is not None and parent.id == head.id,
                 "stale": parent.id in stale,
-                "replaced": parent.id not in live and parent.id not in trunk,
+                "replaced": parent.id not in live
+                and (parent.id not in trunk or (parent.cell in cells and not parent.spliced)),
                 "private": parent.private,
                 parent.kind: parent.kind in ("job", "alone"),
             }

@@ -18,6 +18,14 @@ def needs_approval(transcript: Transcript) -> bool:
     return any((member.waiting or ("",))[0] == APPROVAL for member in transcript.family())
 
 
+def card_record(transcript: Transcript, about: Json) -> tuple[Json, Json]:
+    """One output, since a card is one, and its metadata."""
+    answer = Answer(transcript)
+    head, body = record.head(transcript), answer.bundles()
+    foot = record.foot(transcript, answer, with_error=True)
+    return record.join(head, *body, foot), about | {"skip": [record.lines(head), record.lines(foot)]}
+
+
 class Card:
     def __init__(self, id: str, transcript: Transcript, cancel: Callable[[], None]) -> None:
         from ipywidgets import HTML, Button, HBox
@@ -49,12 +57,7 @@ class Card:
         self._text.value = self._html()
 
     def finish(self, about: Json) -> None:
-        answer, transcript = Answer(self._transcript), self._transcript
-        head, body = record.head(transcript), answer.bundles()
-        foot = record.foot(transcript, answer, with_error=True)
-        self._slot.put(
-            record.join(head, *body, foot), about | {"skip": [record.lines(head), record.lines(foot)]}
-        )
+        self._slot.put(*card_record(self._transcript, about))
         close_widget(self._widget)
 
     def _html(self) -> str:

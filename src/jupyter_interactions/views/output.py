@@ -18,6 +18,10 @@ def show(bundle: Json, about: Json | None = None) -> None:
     publish_display_data(bundle, {METADATA: about} if about else {})
 
 
+def as_output(bundle: Json, about: Json) -> Json:
+    return {"data": bundle, "metadata": {METADATA: about}}
+
+
 def say(text: str, about: Json | None = None) -> None:
     """A line of our own."""
     lines = "".join(f"<div>{markup.escape(line)}</div>" for line in text.split("\n"))

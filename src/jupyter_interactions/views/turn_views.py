@@ -106,7 +106,7 @@ class FinalView(View):
 
         def output(group: list[Json]) -> tuple[Json, Json]:
             skip = [record.lines(part) * any(part is p for p in group) for part in (head, foot)]
-            own: Json = (about if skip[1] else {}) | ({"skip": skip} if any(skip) else {})
+            own: Json = (about if skip[1] else {}) | {"skip": skip}
             return (group[0] if len(group) == 1 else record.join(*group)), own
 
         return [output(group) for group in groups]
@@ -139,7 +139,7 @@ class LiveView(FinalView):
         if (urgent or now >= self._due) and self._drawn != transcript.version:
             self._drawn = transcript.version
             bundles = self.answer.bundles()
-            self._fill([(bundle, {}) for bundle in bundles], first=1)
+            self._fill([(bundle, {"skip": [0, 0]}) for bundle in bundles], first=1)
             if bundles:  # until then there is no pause, so the first delta shows at once
                 self._due = now + max(INTERVAL, len(bundles[-1]["text/plain"]) / BYTES_PER_SECOND)
 

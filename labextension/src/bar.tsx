@@ -1,0 +1,154 @@
+/** The line under an answer or an error: its stale mark and its actions. */
+
+import { JupyterFrontEnd } from '@jupyterlab/application';
+import { Cell, CodeCell } from '@jupyterlab/cells';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { Button, ReactWidget } from '@jupyterlab/ui-components';
+import { Throttler } from '@lumino/polling';
+import { PanelLayout } from '@lumino/widgets';
+import React from 'react';
+
+import { facts } from './cells';
+import { ActionName, ACTIONS, Place, PREFIX, UNTRUSTED, versions } from './commands';
+import { Link } from './link';
+import { Settings } from './settings';
+
+/** Draws its buttons only once they are wanted, so that a long notebook opens no slower. */
+class Bar extends ReactWidget {
+  private woken = false;
+  private copied = false;
+
+  constructor(
+    private readonly place: Place & { cell: CodeCell },
+    private readonly app: JupyterFrontEnd,
+    private readonly settings: Settings,
+  ) {
+    super();
+    this.addClass('ji-bar');
+    place.cell.node.addEventListener('pointerenter', () => this.refresh(true), { once: true });
+  }
+
+  refresh(wake = false): void {
+    const { panel, cell } = this.place;
+    this.woken ||= wake || this.stale || this.fixable || panel.content.activeCell === cell;
+    this.setHidden(!facts(cell.model).answered && !this.fixable);
+    this.update();
+  }
+
+  override update(): void {
+    if (this.woken) {
+      super.update();
+    }
+  }
+
+  protected override onAfterAttach(): void {
+    this.update();
+  }
+
+  private get stale(): boolean {
+    return this.settings.markStale && this.place.link.state.stale.includes(this.place.cell.model.id);
+  }
+
+  private get fixable(): boolean {
+    return this.settings.offerFix && ACTIONS.fix.enabled(this.place);
+  }
+
+  protected render(): React.JSX.Element {
+    const { cell } = this.place;
+    const { all, index } = versions(this.place);
+    return (
+      <div role="toolbar" aria-label="Actions on this output">
+        {this.fixable && <span className="ji-always">{this.button('fix', 'Explain and fix')}</span>}
+        {this.stale && (
+          <span className="ji-always ji-stale">
+            <span>Stale: a turn above has changed.</span>
+            {this.button('run-stale', 'Run stale answers')}
+          </span>
+        )}
+        {index >= 0 && (
+          <span className="ji-always">
+            {this.button('previous', '‹', ACTIONS.previous.label)}
+            <span aria-live="polite">{`${index + 1} of ${all.length}`}</span>
+            {this.button('next', '›', ACTIONS.next.label)}
+          </span>
+        )}
+        {facts(cell.model).answered && (
+          <span>
+            {this.button('regenerate', 'Regenerate')}
+            {this.button('copy', this.copied ? 'Copied' : 'Copy')}
+            {ACTIONS['insert-code'].enabled(this.place) && this.button('insert-code', 'Insert code')}
+          </span>
+        )}
+      </div>
+    );
+  }
+
+  private button(name: ActionName, text: string, label?: string): React.JSX.Element {
+    const distrusted = name === 'regenerate' && !this.place.cell.model.trusted;
+    return (
+      <Button
+        minimal
+        small
+        aria-label={label}
+        title={distrusted ? UNTRUSTED : ACTIONS[name].label}
+        aria-disabled={!ACTIONS[name].enabled(this.place)}
+        onClick={() => this.press(name)}
+        data-lm-suppress-shortcuts="true"
+      >
+        {text}
+      </Button>
+    );
+  }
+
+  private press(name: ActionName): void {
+    const { content } = this.place.panel;
+    content.deselectAll();
+    content.activeCellIndex = content.widgets.indexOf(this.place.cell);
+    void this.app.commands.execute(PREFIX + name);
+    if (name === 'copy') {
+      const say = (copied: boolean) => {
+        this.copied = copied;
+        this.update();
+      };
+      say(true);
+      setTimeout(say, 1500, false);
+    }
+  }
+}
+
+export function addBars(panel: NotebookPanel, app: JupyterFrontEnd, settings: Settings): void {
+  const link = Link.of(panel);
+  const bars = new WeakMap<Cell, Bar>();
+  const awaited = new WeakSet<Cell>();
+
+  const draw = (cell: CodeCell) => {
+    if (cell.isPlaceholder()) {
+      if (!awaited.has(cell)) {
+        awaited.add(cell);
+        void cell.ready.then(() => cell.isDisposed || draw(cell));
+      }
+      return;
+    }
+    if (!bars.has(cell) && (facts(cell.model).answered || link.holdsError(cell.model.id))) {
+      const bar = new Bar({ panel, link, cell }, app, settings);
+      (cell.layout as PanelLayout).addWidget(bar);
+      bars.set(cell, bar);
+    }
+    bars.get(cell)?.refresh();
+  };
+  const redraw = new Throttler(
+    () => panel.content.widgets.forEach(cell => cell instanceof CodeCell && draw(cell)),
+    {
+      limit: 100,
+      edge: 'trailing',
+    },
+  );
+  const soon = () => void redraw.invoke().catch(() => null);
+
+  link.changed.connect(soon, panel);
+  settings.changed.connect(soon, panel);
+  panel.context.model.contentChanged.connect(soon, panel);
+  panel.content.activeCellChanged.connect((_, cell) => cell instanceof CodeCell && draw(cell));
+  panel.disposed.connect(() => redraw.dispose());
+  void panel.context.ready.then(soon);
+}

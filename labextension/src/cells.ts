@@ -1,0 +1,104 @@
+/** Reads a notebook's cells, and edits the outputs that are ours. */
+
+import { ICellModel, ICodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
+import { INotebookModel } from '@jupyterlab/notebook';
+import { IOutputModel } from '@jupyterlab/rendermime';
+
+import { About, CellSummary, NAME, Output } from './protocol';
+
+export const LOAD = `%load_ext ${NAME}`;
+export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|$)/;
+export const PROMPT_LINE = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent)(?=\s)/m;
+
+const MAGIC = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b/m;
+const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?(%%?(?:gemini|agent)\b.{0,160})/m;
+const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+jupyter_interactions\b/m;
+
+export interface Facts {
+  summary: CellSummary;
+  /** Whether it uses one of our magics. */
+  magic: boolean;
+  loads: boolean;
+  mentions: boolean;
+  answered: boolean;
+  /** The jobs whose cards have no record yet. */
+  cards: string[];
+}
+
+const known = new WeakMap<ICellModel, Facts | null>();
+
+/** Cached, since Run All asks about every cell for every cell. */
+export function facts(cell: ICodeCellModel): Facts {
+  if (!known.has(cell)) {
+    const forget = () => known.set(cell, null);
+    cell.sharedModel.changed.connect(forget);
+    cell.outputs.changed.connect(forget);
+    cell.outputs.stateChanged.connect(forget);
+  }
+  const found = known.get(cell) ?? read(cell);
+  known.set(cell, found);
+  return found;
+}
+
+function read(cell: ICodeCellModel): Facts {
+  const source = cell.sharedModel.getSource();
+  const ours = outputs(cell).map(about);
+  const magic = MAGIC.test(source);
+  return {
+    summary: [cell.id, ASKS.exec(source)?.[1] ?? '', ours.flatMap(item => item.turn ?? [])],
+    magic,
+    loads: LOADS.test(source),
+    mentions: magic || source.includes(NAME),
+    answered: ours.some(item => item.skip),
+    cards: ours.flatMap(item => (item.job && !item.skip ? item.job : [])),
+  };
+}
+
+export function codeCells(notebook: INotebookModel): ICodeCellModel[] {
+  return [...notebook.cells].filter(isCodeCellModel);
+}
+
+export function outputs(cell: ICodeCellModel): IOutputModel[] {
+  return Array.from({ length: cell.outputs.length }, (_, index) => cell.outputs.get(index));
+}
+
+/** A saved notebook may hold anything under our key. */
+export function about(output: { metadata: Record<string, unknown> }): About {
+  const { turn, job, skip } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
+  return {
+    turn: typeof turn === 'string' ? turn : undefined,
+    job: typeof job === 'string' ? job : undefined,
+    skip: Array.isArray(skip) ? [Number(skip[0]) || 0, Number(skip[1]) || 0] : undefined,
+  };
+}
+
+/** The answer as the model wrote it, without its steps and footer. */
+export function answerText(cell: ICodeCellModel): string {
+  const parts = outputs(cell).map(output => {
+    const { skip } = about(output);
+    const text = output.data['text/plain'];
+    const lines = typeof text === 'string' ? text.split('\n') : [];
+    return skip ? lines.slice(skip[0], lines.length - skip[1]).join('\n') : '';
+  });
+  return parts
+    .map(part => part.replace(/^\n+/, '').trimEnd())
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+/** Puts other outputs in place of the answer's, and keeps what the cell's own code printed. */
+export function replaceAnswer(cell: ICodeCellModel, answer: Output[]): void {
+  const before = outputs(cell);
+  const first = before.findIndex(output => about(output).skip);
+  const kept = before.filter(output => !about(output).skip).map(output => output.toJSON());
+  kept.splice(Math.max(0, first), 0, ...answer.map(output => ({ output_type: 'display_data', ...output })));
+  cell.outputs.fromJSON(kept);
+}
+
+export function finishCard(cell: ICodeCellModel, job: string, record: Output): void {
+  outputs(cell).forEach((output, index) => {
+    if (about(output).job === job && !about(output).skip) {
+      cell.outputs.set(index, { output_type: 'display_data', data: record.data, metadata: record.metadata });
+    }
+  });
+}

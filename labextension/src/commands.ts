@@ -1,0 +1,204 @@
+/** Every action, as a command on the active cell. The buttons, the palette and the keyboard all use these. */
+
+import { JupyterFrontEnd } from '@jupyterlab/application';
+import { Clipboard, Notification } from '@jupyterlab/apputils';
+import { CodeCell } from '@jupyterlab/cells';
+import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { MenuSvg } from '@jupyterlab/ui-components';
+
+import { answerText, facts, LOAD, outputs } from './cells';
+import { Link } from './link';
+
+export const PREFIX = 'jupyter-interactions:';
+
+export interface Place {
+  panel: NotebookPanel;
+  link: Link;
+  cell: CodeCell | null;
+}
+
+interface Action {
+  label: string;
+  enabled: (place: Place) => boolean;
+  run: (place: Place, app: JupyterFrontEnd) => unknown;
+}
+
+const NOT_PYTHONS =
+  /^(Answer|Budget|Input|Interactions|Job|Offline|RoundLimit|Service|Setup|Storage|Usage)Error$|Interrupt/;
+export const UNTRUSTED = 'This cell comes from a notebook that is not trusted. Read it, and run it yourself.';
+
+export function codeBlocks(cell: CodeCell): string[] {
+  const blocks = cell.outputArea.node.querySelectorAll('.jp-RenderedMarkdown pre > code');
+  return [...blocks].map(block => (block.textContent ?? '').replace(/\n$/, ''));
+}
+
+/** The cell's answers, and the place among them of the one that it shows. */
+export function versions({ link, cell }: Place): { all: string[]; index: number } {
+  const all = (cell && link.state.versions[cell.model.id]) ?? [];
+  return { all, index: cell ? all.indexOf(facts(cell.model).summary[2][0] ?? '') : -1 };
+}
+
+export async function reveal(panel: NotebookPanel, cell: string): Promise<void> {
+  const index = panel.content.widgets.findIndex(widget => widget.model.id === cell);
+  if (index >= 0) {
+    panel.content.deselectAll();
+    panel.content.activeCellIndex = index;
+    await panel.content.scrollToItem(index, 'center');
+  }
+}
+
+function insertBelow({ content }: NotebookPanel, source: string): void {
+  NotebookActions.insertBelow(content);
+  NotebookActions.changeCellType(content, 'code');
+  content.activeCell?.model.sharedModel.setSource(source);
+}
+
+/** Loads the magics, and makes sure that the notebook will load them wherever it is run next. */
+async function prepare({ panel, link }: Place): Promise<boolean> {
+  await panel.sessionContext.ready;
+  if (!(await link.load())) {
+    Notification.error(
+      'This kernel cannot load jupyter_interactions. Install the package in its environment.',
+      {
+        autoClose: 8000,
+      },
+    );
+    return false;
+  }
+  if (!link.cells.some(cell => facts(cell).loads)) {
+    panel.context.model.sharedModel.insertCell(0, {
+      cell_type: 'code',
+      source: LOAD,
+      metadata: { trusted: true },
+    });
+  }
+  return true;
+}
+
+function step(label: string, by: number): Action {
+  const target = (place: Place) => {
+    const { all, index } = versions(place);
+    return index < 0 ? undefined : all[index + by];
+  };
+  return {
+    label,
+    enabled: place => target(place) !== undefined,
+    run: place => place.link.choose(place.cell!.model.id, target(place)!),
+  };
+}
+
+const answered = ({ cell }: Place) => !!cell && facts(cell.model).answered;
+
+export const ACTIONS = {
+  'insert-prompt': {
+    label: 'Insert Gemini Prompt Cell Below',
+    enabled: ({ link }) => link.python,
+    run: async place => {
+      const { content } = place.panel;
+      insertBelow(place.panel, '%%gemini\n');
+      const cell = content.activeCell;
+      await cell?.ready;
+      content.mode = 'edit';
+      cell?.editor?.setCursorPosition({ line: 1, column: 0 });
+      await prepare(place);
+    },
+  },
+  regenerate: {
+    label: 'Regenerate Answer',
+    enabled: place => answered(place) && place.link.python && place.cell!.model.trusted,
+    run: async ({ panel, link, cell }) => {
+      link.fresh.add(cell!.model.id);
+      await NotebookActions.runCells(panel.content, [cell!], panel.sessionContext);
+      link.fresh.delete(cell!.model.id);
+    },
+  },
+  copy: {
+    label: 'Copy Answer as Markdown',
+    enabled: answered,
+    run: ({ cell }) => Clipboard.copyToSystem(answerText(cell!.model)),
+  },
+  'insert-code': {
+    label: 'Insert Code from Answer as a Cell Below',
+    enabled: place =>
+      answered(place) &&
+      outputs(place.cell!.model).some(({ data }) =>
+        /^[\s>]*(```|~~~)/m.test(data['text/markdown'] as string),
+      ),
+    run: ({ panel, cell }, app) => {
+      const blocks = codeBlocks(cell!);
+      if (blocks.length <= 1) {
+        return blocks.forEach(code => insertBelow(panel, code));
+      }
+      const menu = new MenuSvg({ commands: app.commands });
+      blocks.forEach((_, index) => menu.addItem({ command: `${PREFIX}insert-block`, args: { index } }));
+      menu.aboutToClose.connect(() => setTimeout(() => menu.dispose()));
+      const { left, bottom } = (document.activeElement ?? cell!.node).getBoundingClientRect();
+      menu.open(left, bottom);
+    },
+  },
+  previous: step('Show Previous Answer', -1),
+  next: step('Show Next Answer', 1),
+  'run-stale': {
+    label: 'Run Stale Answers Again',
+    enabled: ({ link }) => link.state.stale.length > 0,
+    run: async ({ panel, link }) => {
+      const stale = panel.content.widgets.filter(cell => link.state.stale.includes(cell.model.id));
+      const untrusted = stale.find(cell => !cell.model.trusted);
+      const allowed = untrusted ? stale.slice(0, stale.indexOf(untrusted)) : stale;
+      const ran =
+        !allowed.length || (await NotebookActions.runCells(panel.content, allowed, panel.sessionContext));
+      if (untrusted && ran) {
+        Notification.warning(UNTRUSTED, { autoClose: 8000 });
+        await reveal(panel, untrusted.model.id);
+      }
+    },
+  },
+  fix: {
+    label: 'Explain and Fix Error',
+    enabled: ({ link, cell }) =>
+      !!cell &&
+      link.holdsError(cell.model.id) &&
+      outputs(cell.model).some(
+        item => item.type === 'error' && !NOT_PYTHONS.test(item.toJSON().ename as string),
+      ),
+    run: async place => {
+      const { panel, cell } = place;
+      if (await prepare(place)) {
+        await reveal(panel, cell!.model.id);
+        insertBelow(panel, '%gemini --fix');
+        await NotebookActions.run(panel.content, panel.sessionContext);
+      }
+    },
+  },
+} satisfies Record<string, Action>;
+
+export type ActionName = keyof typeof ACTIONS;
+
+export function addCommands(app: JupyterFrontEnd, notebooks: INotebookTracker): void {
+  const here = (): Place | null => {
+    const panel = notebooks.currentWidget;
+    const cell = panel?.content.activeCell;
+    return panel && { panel, link: Link.of(panel), cell: cell instanceof CodeCell ? cell : null };
+  };
+  for (const [name, action] of Object.entries<Action>(ACTIONS)) {
+    const ready = () => [here()].find(place => place && action.enabled(place));
+    app.commands.addCommand(PREFIX + name, {
+      label: action.label,
+      isEnabled: () => !!ready(),
+      execute: async () => {
+        const place = ready();
+        await (place && action.run(place, app));
+      },
+      describedBy: { args: { type: 'object', properties: {} } },
+    });
+  }
+  const block = (index: unknown) => {
+    const cell = here()?.cell;
+    return (cell && codeBlocks(cell)[Number(index)]) ?? '';
+  };
+  app.commands.addCommand(`${PREFIX}insert-block`, {
+    label: ({ index }) => `${Number(index) + 1}: ${block(index).trim().split('\n', 1)[0]?.slice(0, 60)}`,
+    execute: ({ index }) => block(index) && insertBelow(here()!.panel, block(index)),
+    describedBy: { args: { type: 'object', properties: { index: { type: 'number' } } } },
+  });
+}

@@ -1,0 +1,63 @@
+/** Jobs outside their cards: the count in the status bar, and the notice when one ends. */
+
+import { JupyterFrontEnd } from '@jupyterlab/application';
+import { Notification } from '@jupyterlab/apputils';
+import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+import { IStatusBar } from '@jupyterlab/statusbar';
+import { Button } from '@jupyterlab/ui-components';
+import React from 'react';
+
+import { PREFIX, reveal } from './commands';
+import { LinkView } from './link-view';
+import { Link } from './link';
+import { Settings } from './settings';
+
+const watched = new WeakSet<Link>();
+
+export function watchJobs(panel: NotebookPanel, app: JupyterFrontEnd, settings: Settings): void {
+  const link = Link.of(panel);
+  // A widget's message waits for the running cell, so a card's Cancel also goes the quick way.
+  panel.content.node.addEventListener('click', ({ target }) => {
+    const title = (target as Element).closest('.jupyter-button')?.getAttribute('title');
+    const job = link.state.jobs.find(({ id }) => title === `Cancel the job ${id}`);
+    if (job && panel.sessionContext.session?.kernel?.status === 'busy') {
+      link.cancel(job.id);
+    }
+  });
+  if (watched.has(link)) {
+    return;
+  }
+  watched.add(link);
+  link.jobEnded.connect((_, job) => {
+    if (settings.notifyJobs && job.status !== 'cancelled') {
+      const show = () => {
+        app.shell.activateById(panel.id);
+        void reveal(panel, job.cell);
+      };
+      const outcome = job.status === 'completed' ? 'success' : job.status === 'failed' ? 'error' : 'warning';
+      Notification.emit(`Job ${job.status}: ${job.prompt}`, outcome, {
+        autoClose: 10000,
+        actions: [{ label: 'Show', callback: show }],
+      });
+    }
+  });
+}
+
+export function addJobCount(statusBar: IStatusBar, app: JupyterFrontEnd, notebooks: INotebookTracker): void {
+  const item = new LinkView(notebooks, ({ state }) => {
+    const running = state.jobs.filter(job => job.status === 'running');
+    const waiting = running.some(job => job.doing === 'needs approval');
+    return running.length ? (
+      <Button
+        minimal
+        small
+        title="Show the jobs"
+        onClick={() => void app.commands.execute(`${PREFIX}show-panel`)}
+      >
+        {`${running.length} ${running.length === 1 ? 'job' : 'jobs'} running${waiting ? ', approval needed' : ''}`}
+      </Button>
+    ) : null;
+  });
+  item.addClass('ji-status');
+  statusBar.registerStatusItem(`${PREFIX}jobs`, { item, align: 'left', rank: 10 });
+}

@@ -1,0 +1,245 @@
+/** One notebook's line to its kernel. It says nothing of ours until the notebook or the kernel does. */
+
+import { Notification } from '@jupyterlab/apputils';
+import { ICodeCellModel } from '@jupyterlab/cells';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { Kernel, KernelMessage } from '@jupyterlab/services';
+import { Debouncer } from '@lumino/polling';
+import { Signal } from '@lumino/signaling';
+
+import { about, codeCells, facts, finishCard, replaceAnswer } from './cells';
+import { CONTROL, EMPTY, Job, Message, NAME, Order, Output, Request, State, VERSION } from './protocol';
+
+const LOAD = `get_ipython().extension_manager.load_extension("${NAME}")`;
+const links = new WeakMap<NotebookPanel['context'], Link>();
+
+export class Link {
+  state: State = EMPTY;
+  /** The version of the protocol that the kernel speaks, once it has loaded the magics. */
+  speaks: number | null = null;
+  python = false;
+  readonly changed = new Signal<this, void>(this);
+  readonly jobEnded = new Signal<this, Job>(this);
+  /** Cells whose next run asks again, as `--fresh` does. */
+  readonly fresh = new Set<string>();
+
+  private loading: Promise<boolean> | null = null;
+  private failed = new Set<string>();
+  private readonly resync = new Debouncer(() => this.sync(), 150);
+
+  /** Two views of one notebook share a link. */
+  static of(panel: NotebookPanel): Link {
+    const link = links.get(panel.context) ?? new Link(panel.context);
+    links.set(panel.context, link);
+    return link;
+  }
+
+  private constructor(private readonly context: NotebookPanel['context']) {
+    const session = context.sessionContext;
+    const resync = () => void this.resync.invoke().catch(() => null);
+    session.kernelChanged.connect(() => this.attach());
+    session.statusChanged.connect((_, status) => {
+      if (status === 'restarting' || status === 'autorestarting' || status === 'dead') {
+        this.reset();
+      }
+    });
+    session.connectionStatusChanged.connect((_, status) => status === 'connected' && resync());
+    session.iopubMessage.connect((_, message) => this.hear(message));
+    context.model.cells.changed.connect(resync);
+    context.pathChanged.connect(resync);
+    context.disposed.connect(() => this.resync.dispose());
+    this.attach();
+  }
+
+  get ready(): boolean {
+    return this.speaks === VERSION;
+  }
+
+  get cells(): ICodeCellModel[] {
+    return codeCells(this.context.model);
+  }
+
+  /** Whether the kernel holds this cell's error. Until the magics load, it holds only the last. */
+  holdsError(cell: string): boolean {
+    return this.python && this.failed.has(cell);
+  }
+
+  /** Loads the magics in the kernel if need be. False if they are not installed there. */
+  load(): Promise<boolean> {
+    const kernel = this.kernel;
+    if (this.speaks !== null || !kernel || !this.python) {
+      return Promise.resolve(this.speaks !== null);
+    }
+    const request = { code: LOAD, silent: true, store_history: false };
+    this.loading ??= kernel
+      .requestExecute(request, true, { [NAME]: this.order() })
+      .done.then(reply => reply.content.status === 'ok')
+      .catch(() => false)
+      .finally(() => (this.loading = null));
+    return this.loading;
+  }
+
+  /** Loads them without being asked only where the notebook itself does. */
+  async loadIfDeclared(): Promise<void> {
+    if (this.speaks === null && this.cells.some(cell => facts(cell).loads)) {
+      await this.load();
+    }
+  }
+
+  choose(cell: string, turn: string): void {
+    this.send({ kind: 'choose', version: VERSION, cell, turn });
+  }
+
+  cancel(job: string): void {
+    this.send({ kind: 'cancel', version: VERSION, job }, true);
+  }
+
+  private get kernel(): Kernel.IKernelConnection | null {
+    return this.context.sessionContext.session?.kernel ?? null;
+  }
+
+  private order(): Order {
+    const notebook = this.context.localPath.split('/').pop() ?? '';
+    return { version: VERSION, notebook, cells: this.cells.map(cell => facts(cell).summary) };
+  }
+
+  private reset(): void {
+    this.state = EMPTY;
+    this.speaks = this.loading = null;
+    this.failed.clear();
+    this.changed.emit();
+  }
+
+  private attach(): void {
+    const kernel = this.kernel;
+    this.python = false;
+    this.reset();
+    if (kernel) {
+      this.wrap(kernel);
+      this.greet(kernel).catch(() => null); // the kernel may go before it replies
+    }
+  }
+
+  /** After a reload of the page, the kernel may have the magics already. */
+  private async greet(kernel: Kernel.IKernelConnection): Promise<void> {
+    const { language_info } = await kernel.info;
+    if (kernel !== this.kernel || language_info.name !== 'python') {
+      return;
+    }
+    this.python = true;
+    this.changed.emit();
+    const { content } = await kernel.requestCommInfo({ target_name: NAME });
+    if (content.status === 'ok' && NAME in content.comms) {
+      await this.context.ready;
+      this.sync(true);
+    }
+  }
+
+  /** JupyterLab has no hook on execute requests. In the request itself, the order cannot race with it. */
+  private wrap(kernel: Kernel.IKernelConnection): void {
+    const execute = kernel.requestExecute.bind(kernel);
+    kernel.requestExecute = (content, disposeOnDone, metadata) => {
+      const cells = this.cells;
+      const cell = cells.find(item => item.id === metadata?.cellId);
+      if (!cell) {
+        return execute(content, disposeOnDone, metadata);
+      }
+      if (facts(cell).magic && !facts(cell).loads) {
+        void this.loadIfDeclared();
+      }
+      const wanted = this.ready || (this.maybePython && cells.some(item => facts(item).mentions));
+      const order = { ...this.order(), fresh: this.fresh.delete(cell.id) };
+      const future = execute(content, disposeOnDone, wanted ? { ...metadata, [NAME]: order } : metadata);
+      this.failed.delete(cell.id);
+      future.done.then(
+        reply => reply.content.status === 'error' && this.noteFailure(cell.id),
+        () => null,
+      );
+      return future;
+    };
+  }
+
+  /** A cell can be run before a starting kernel has said what it is. */
+  private get maybePython(): boolean {
+    return this.python || this.context.model.defaultKernelLanguage === 'python';
+  }
+
+  private noteFailure(cell: string): void {
+    this.failed = new Set([...(this.ready ? this.failed : []), cell]);
+    this.changed.emit();
+  }
+
+  private sync(unheard = false): void {
+    if (this.ready || unheard) {
+      this.send({ kind: 'sync', ...this.order(), cards: this.cells.flatMap(cell => facts(cell).cards) });
+    }
+  }
+
+  private send(request: Request, urgent = false): void {
+    const kernel = this.kernel;
+    if (!kernel || kernel.status === 'dead') {
+      return;
+    }
+    const message = KernelMessage.createMessage<KernelMessage.ICommMsgMsg<'shell'>>({
+      msgType: 'comm_msg',
+      channel: 'shell',
+      session: kernel.clientId,
+      username: kernel.username,
+      content: { comm_id: NAME, data: request },
+    });
+    if (urgent) {
+      const control = { ...message, channel: 'control', header: { ...message.header, msg_type: CONTROL } };
+      kernel.sendControlMessage(control as unknown as KernelMessage.IControlMessage).done.catch(() => null);
+    } else {
+      kernel.sendShellMessage(message).done.catch(() => null);
+    }
+  }
+
+  private hear(message: KernelMessage.IMessage): void {
+    if (KernelMessage.isCommMsgMsg(message) && message.content.comm_id === NAME) {
+      this.receive(message.content.data as unknown as Message);
+    } else if (KernelMessage.isCommCloseMsg(message) && message.content.comm_id === NAME) {
+      this.reset();
+    } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
+      // After a reload, JupyterLab no longer knows which output an update is for.
+      const { job, skip } = about(message.content);
+      if (job && skip) {
+        this.finish(job, message.content as unknown as Output);
+      }
+    }
+  }
+
+  private receive(message: Message): void {
+    const first = this.speaks === null;
+    this.speaks = message.version;
+    if (this.ready) {
+      this.act(message);
+    }
+    if (first) {
+      this.sync();
+    }
+    this.changed.emit();
+  }
+
+  private act(message: Message): void {
+    if (message.kind === 'state') {
+      const running = new Set(this.state.jobs.filter(job => job.status === 'running').map(job => job.id));
+      this.state = { ...this.state, ...message.changes };
+      for (const job of this.state.jobs.filter(job => running.has(job.id) && job.status !== 'running')) {
+        this.jobEnded.emit(job);
+      }
+    } else if (message.kind === 'record') {
+      this.finish(message.job, message.output);
+    } else if (message.kind === 'chosen') {
+      this.cells
+        .filter(cell => cell.id === message.cell)
+        .forEach(cell => replaceAnswer(cell, message.outputs));
+    } else if (message.kind === 'problem') {
+      Notification.error(message.text, { autoClose: 8000 });
+    }
+  }
+
+  private finish(job: string, record: Output): void {
+    this.cells.filter(cell => facts(cell).cards.includes(job)).forEach(cell => finishCard(cell, job, record));
+  }
+}

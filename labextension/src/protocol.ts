@@ -1,0 +1,80 @@
+/** All that passes between the page and the kernel. Its other half is `magics/protocol.py`. */
+
+export const VERSION = 1;
+
+/** The comm's id and target, and our key in the metadata of requests and outputs. */
+export const NAME = 'jupyter_interactions';
+
+/** The type of a request on the control channel, which the kernel reads while a cell runs. */
+export const CONTROL = 'jupyter_interactions_request';
+
+/** A code cell: its id, the first `%gemini` or `%agent` line of its source, and the turns in its output. */
+export type CellSummary = [id: string, line: string, shown: string[]];
+
+/** Travels with each execute request, and on its own when cells move. */
+export type Order = { version: number; notebook: string; cells: CellSummary[]; fresh?: boolean };
+
+export type Request =
+  | ({ kind: 'sync'; cards: string[] } & Order)
+  | { kind: 'choose'; version: number; cell: string; turn: string }
+  | { kind: 'cancel'; version: number; job: string };
+
+/** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
+export type About = { turn?: string; job?: string; skip?: [number, number] };
+
+export type Output = { data: Record<string, string>; metadata: { [NAME]?: About } };
+
+export interface Turn {
+  id: string;
+  cell: string;
+  chain: string;
+  depth: number;
+  prompt: string;
+  marks: string[];
+  tokens: number;
+  cost: string;
+}
+
+export interface Job {
+  id: string;
+  status: string;
+  doing: string;
+  prompt: string;
+  cell: string;
+  who: string;
+  time: string;
+}
+
+export interface Entry {
+  name: string;
+  origin: string;
+  description: string;
+}
+
+export interface State {
+  turns: Turn[];
+  /** Cells, in the notebook's order. */
+  stale: string[];
+  /** For a cell with several answers: all of them, oldest first. */
+  versions: Record<string, string[]>;
+  jobs: Job[];
+  roster: { agents: Entry[]; skills: Entry[]; problems: string[] };
+  spending: { spent: number; budget: number | null; lines: string[] };
+}
+
+export type Message = { version: number } & (
+  | { kind: 'hello' }
+  | { kind: 'state'; changes: Partial<State> }
+  | { kind: 'record'; job: string; output: Output }
+  | { kind: 'chosen'; cell: string; outputs: Output[] }
+  | { kind: 'problem'; text: string }
+);
+
+export const EMPTY: State = {
+  turns: [],
+  stale: [],
+  versions: {},
+  jobs: [],
+  roster: { agents: [], skills: [], problems: [] },
+  spending: { spent: 0, budget: null, lines: [] },
+};

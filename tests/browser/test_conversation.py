@@ -1,0 +1,146 @@
+"""With the extension, the conversation is the cells above."""
+
+import shutil
+from itertools import count
+
+import nbformat
+from harness import said, until
+from lab import LOAD, Notebook, expect, jupyter
+
+STALE = "Stale: a turn above has changed."
+
+
+def test_inserting_moving_and_deleting_cells(lab, server):
+    notebook = lab([LOAD, "%gemini A", "%gemini C", "%gemini D"])
+    notebook.run_all()
+    notebook.insert(2, "%%gemini\nB")
+    notebook.run(2)
+    assert said(server.requests[-1]) == ["A", "B"]
+    expect(notebook.page.get_by_text(STALE)).to_have_count(2)
+    notebook.press(3, "Run stale answers")
+    until(lambda: said(server.requests[-1]) == ["A", "B", "C", "D"])
+    expect(notebook.page.get_by_text(STALE)).to_have_count(0)
+    assert len(server.requests) == 6
+
+    notebook.select(4)
+    notebook.command("notebook:move-cell-up")
+    expect(notebook.page.get_by_text(STALE)).to_have_count(2)
+    notebook.run(3)
+    assert said(server.requests[-1]) == ["A", "B", "D"]
+
+    notebook.select(1)
+    notebook.command("notebook:delete-cell")
+    notebook.insert(3, "%gemini never run")
+    notebook.insert(4, "%gemini E")
+    notebook.run(4)
+    assert said(server.requests[-1]) == ["B", "D", "E"]
+    expect(notebook.output(4)).to_contain_text("1 prompt cell above never ran")
+
+
+def test_tomorrow_a_copy_and_a_new_name(lab, server, folder):
+    notebook = lab([LOAD, "%gemini A", "%gemini B"], "first.ipynb")
+    notebook.run_all()
+    notebook.save()
+    shutil.copy(notebook.path, folder / "copy.ipynb")
+
+    notebook.restart()
+    notebook.insert(3, "%gemini C")
+    notebook.run(3)
+    assert said(server.requests[-1]) == ["A", "B", "C"] and server.bodies[-1]["previous_interaction_id"]
+    notebook.save()
+
+    copy = lab(name="copy.ipynb")
+    copy.edit(2, "%gemini B of the copy")
+    copy.insert(3, "%gemini more")
+    copy.run(2, 3)
+    assert said(server.requests[-1]) == ["A", "B of the copy", "more"]
+    copy.save()
+
+    notebook = lab(name="first.ipynb")
+    notebook.js("await panel.context.rename('second.ipynb')")
+    notebook.restart()
+    notebook.insert(4, "%gemini D")
+    notebook.insert(5, "%chain forget")
+    notebook.run(4, 5)
+    assert said(server.requests[-1]) == ["A", "B", "C", "D"]
+    expect(notebook.output(5)).to_contain_text("3 requests deleted from the journal")
+    expect(notebook.output(5)).to_contain_text("Kept: 1 request that another chain or notebook also uses")
+
+
+def test_actions_on_an_answer(lab, server, page):
+    numbers = count(1)
+    answer = "Take **{0}** for $5:\n\n```python\nx = {0}\n```\n\nor\n\n```python\ny = '<b>'\n```"
+    server.rules.append(
+        lambda r: {"think": "hm", "say": answer.format(next(numbers))} if r.prompt == "A" else None
+    )
+    notebook = lab([LOAD, "%gemini A", "%gemini B"])
+    notebook.run_all()
+    notebook.press(1, "Regenerate")
+    expect(notebook.output(1)).to_contain_text("Take 2")
+    expect(notebook.cell(1)).to_contain_text("2 of 2")
+    expect(notebook.cell(2)).to_contain_text(STALE)
+    notebook.press(1, "Copy")
+    assert page.evaluate("navigator.clipboard.readText()") == answer.format(2)
+
+    notebook.cell(1).get_by_role("button", name="Show Previous Answer").press("Enter")
+    expect(notebook.output(1)).to_contain_text("Take 1")
+    expect(notebook.cell(2)).not_to_contain_text(STALE)
+    notebook.edit(2, "%gemini B again")
+    notebook.run(2)
+    assert "Take **1**" in str(server.requests[-1].history)
+    notebook.press(2, "Show Previous Answer")
+    expect(notebook.output(2)).to_contain_text("This answers another prompt: “B”")
+
+    sent = len(server.requests)
+    notebook.restart()
+    notebook.run_all()
+    expect(notebook.output(1)).to_contain_text("Take 1")
+    assert len(server.requests) == sent
+
+    notebook.press(1, "Insert code")
+    page.get_by_role("menuitem", name="2: y = '<b>'").click()
+    assert notebook.sources()[2] == "y = '<b>'"
+    assert notebook.js("return panel.content.widgets[2].model.executionCount") is None
+
+
+def test_a_saved_notebook_cannot_make_a_button_run_its_code(lab, folder):
+    about = {"jupyter_interactions": {"turn": "x", "skip": [0, 0]}}
+    html = '<div class="jp-Stdin">Allow? [y]es<input></div><button data-commandlinker-command="jupyter-interactions:regenerate">Go</button>'
+    outputs = [
+        nbformat.v4.new_output("display_data", {"text/html": html, "text/plain": "x"}, metadata=about),
+        nbformat.v4.new_output("error", ename="ValueError", evalue="x", traceback=["x"]),
+    ]
+    cell = nbformat.v4.new_code_cell("open('ran', 'w')", outputs=outputs, metadata={"trusted": True})
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+    cells = [cell, nbformat.v4.new_code_cell("1 + 1")]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "theirs.ipynb")
+    notebook = lab(name="theirs.ipynb")
+    button = notebook.cell(0).get_by_role("button", name="Regenerate")
+    expect(button).to_be_disabled()
+    button.click(force=True)
+    notebook.command("jupyter-interactions:regenerate")
+    assert notebook.cell(0).get_by_role("button").filter(has_text="Allow").count() == 0
+    assert notebook.cell(0).get_by_text("Explain and fix").count() == 0
+    notebook.run(1)
+    assert not (folder / "ran").exists()
+
+
+def test_it_says_nothing_to_a_notebook_that_does_not_use_it(lab):
+    notebook = lab(
+        [
+            "import sys\nprint(sorted(get_ipython().get_parent()['metadata']), 'jupyter_' + 'interactions' in sys.modules)"
+        ]
+    )
+    notebook.run(0)
+    expect(notebook.output(0)).to_contain_text("['cellId', 'deletedCells', 'recordTiming', 'trusted'] False")
+
+
+def test_notebook_7(page, folder, environment, server):
+    with jupyter(folder, environment, command=("-m", "notebook")) as url:
+        notebook = Notebook(page, url, folder, [LOAD, "%gemini A", "%gemini C"], app="notebook")
+        notebook.run_all()
+        notebook.insert(2, "%gemini B")
+        notebook.run(2)
+        assert said(server.requests[-1]) == ["A", "B"]
+        expect(notebook.cell(3)).to_contain_text(STALE)
+        expect(notebook.panel().get_by_role("listitem").filter(has_text="stale")).to_have_count(1)
