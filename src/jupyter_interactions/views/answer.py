@@ -12,9 +12,11 @@ from .markdown import block_starts, neutralise, normalise
 from .progress import outcome_bundle
 
 CHUNK = 500
-FIRST_SEGMENT = 2000
-GROWTH = 1.25
-"""Segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
+SEGMENT = 2600
+"""About as much as a browser can typeset between two frames."""
+EVEN_SEGMENTS = 34
+GROWTH = 1.8
+"""Later segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
 TABLE_ROWS = 50
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
 
@@ -26,7 +28,7 @@ class _Text:
     chunks: list[str] = field(default_factory=list)
 
     def segments(self, text: str) -> list[tuple[str, ...]]:
-        if len(text) <= FIRST_SEGMENT:
+        if len(text) <= SEGMENT:
             return [(text,)]
         text = normalise(text)
         if not text.startswith("".join(self.chunks)):  # citations have arrived
@@ -39,7 +41,7 @@ class _Text:
         segments: list[list[str]] = [[]]
         size = 0
         for chunk in (*self.chunks, tail[start:]):
-            if size >= FIRST_SEGMENT * GROWTH ** (len(segments) - 1):
+            if size >= SEGMENT * GROWTH ** max(0, len(segments) - EVEN_SEGMENTS):
                 segments.append([])
                 size = 0
             segments[-1].append(chunk)
