@@ -12,6 +12,7 @@ from pathlib import Path
 
 from . import server
 from .api.endpoint import Endpoint, find_key
+from .doctor import examine
 from .errors import InteractionsError, SetupError, missing_extra
 from .settings import PREFIX, Interactions
 
@@ -20,6 +21,7 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="jupyter-interactions", description="Gemini in a notebook.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="open JupyterLab on the tour; other arguments go to JupyterLab")
+    commands.add_parser("doctor", help="check the key, endpoint, versions, extension and journal")
     serve = commands.add_parser("serve", help="run the embedded Interactions server on loopback")
     serve.add_argument("--port", type=int, default=0, help="default: any free port")
     serve.add_argument("--script", nargs="?", const="", metavar="FILE", help="give scripted answers")
@@ -29,6 +31,8 @@ def main(argv: list[str] | None = None) -> int:
     if rest and arguments.command != "demo":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
+        if arguments.command == "doctor":
+            return 0 if examine(Path.cwd()) else 1
         return _demo(rest) if arguments.command == "demo" else _serve(arguments)
     except InteractionsError as error:
         print(error, file=sys.stderr)

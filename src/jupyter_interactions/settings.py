@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from traitlets import Bool, Dict, Enum, Float, Int, TraitError, Unicode
@@ -82,3 +83,6 @@ class Interactions(Configurable):
                 setattr(self, name, json.loads(text) if isinstance(trait, Dict) else trait.from_string(text))
             except (ValueError, TraitError):
                 raise SetupError(f"{variable} is {text!r}, but must be {trait.info()}.") from None
+
+    def journal_folder(self, notebook_folder: Path) -> Path:
+        return notebook_folder / Path(self.journal_dir or ".jupyter_interactions").expanduser()

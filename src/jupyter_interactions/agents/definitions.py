@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,7 +42,7 @@ class Skill:
 
 
 def slug(name: str) -> str:
-    return re.sub(r"[^\w-]+", "-", name.lower()).strip("-")
+    return re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
 
 
 def read_skill(path: Path, origin: str) -> list[Skill]:

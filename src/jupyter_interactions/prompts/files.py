@@ -79,7 +79,8 @@ def attach_file(name: str, path: Path, *, as_file: bool = False) -> Attachment:
         if not path.is_file():
             cause = "is not a regular file" if path.exists() else f"is not a file in {Path.cwd().name}/"
             raise InputError(f'@{name} {cause}.\nCorrect the path; write one with spaces as @"my file.csv".')
-        check_size(f"@{name}", path.stat().st_size, LARGEST_MEDIA, "a file", "Attach a part of it.")
+        if as_file:
+            check_size(f"@{name}", path.stat().st_size, LARGEST_MEDIA, "a file", "Attach a part of it.")
         attachment = Attachment(name, [], "file") if as_file else _read(name, path)
     except OSError as error:
         raise InputError(
@@ -98,10 +99,8 @@ def _read(name: str, path: Path) -> Attachment:
     kind = kind_of(mime_type)
     if size == 0:
         raise InputError(f"@{name} is empty.\nSave or download it again.")
-    if kind == "document":
-        check_size(
-            f"@{name}", size, LARGEST_DOCUMENT, "a document", "Split it, and attach the part that matters."
-        )
+    limit, what = (LARGEST_DOCUMENT, "a document") if kind == "document" else (LARGEST_MEDIA, "a file")
+    check_size(f"@{name}", size, limit, what, "Split it, and attach the part that matters.")
     if size <= LARGEST_INLINE:
         return Attachment(name, [media_block(kind, mime_type, path.read_bytes())], kind)
     sha256 = file_hash(path)

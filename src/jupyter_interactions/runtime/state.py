@@ -47,7 +47,7 @@ class Runtime:
         self.desk = Desk(muted)
         self.ledger = Ledger(self.settings)
         self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
-        self.journal = Journal(Database(self._journal_folder()))
+        self.journal = Journal(Database(self.settings.journal_folder(self.folder)))
         self.tree = Tree(NodeStore(self.journal, notebook))
         self.uploads = Uploads(self.journal)
         self.approvals = Approvals(folder)
@@ -94,7 +94,7 @@ class Runtime:
 
     def workspace(self) -> Workspace:
         return Workspace(
-            project_folders(self.folder)[-1], self._journal_folder().resolve(), self._active_skills
+            project_folders(self.folder)[-1], self.journal.database.folder.resolve(), self._active_skills
         )
 
     def owner(self, chain: str) -> str:
@@ -149,9 +149,6 @@ class Runtime:
         self.engine.close(self.connections.close())
         self.journal.database.close()
 
-    def _journal_folder(self) -> Path:
-        return self.folder / Path(self.settings.journal_dir or ".jupyter_interactions").expanduser()
-
     def _move_journal(self, _: object) -> None:
         self.journal.database.close()
-        self.journal.database = Database(self._journal_folder())
+        self.journal.database = Database(self.settings.journal_folder(self.folder))

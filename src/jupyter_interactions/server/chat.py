@@ -1,14 +1,13 @@
 """Answers from a local model, through any chat-completions endpoint."""
 
 import json
-import secrets
 from collections.abc import AsyncGenerator
 
 import httpx2
 
 from ..api.sse import EventReader
 from ..steps import Json, estimate_tokens, text_in
-from .source import Answer, Refusal, Request, usage
+from .source import Answer, Refusal, Request, call_pieces, usage
 
 _SAMPLING = {
     "max_output_tokens": "max_tokens",
@@ -144,16 +143,8 @@ async def _pieces(response: httpx2.Response, request: Request) -> AsyncGenerator
         raise RuntimeError("The local model stopped before its answer was complete.")
     calls = [] if finish == "length" else calls
     for call in calls:
-        arguments = json.dumps(json.loads(call["arguments"] or "{}"))
-        yield {
-            "step": {
-                "id": secrets.token_hex(4),
-                "type": "function_call",
-                "name": call["name"],
-                "arguments": {},
-            }
-        }
-        yield {"delta": {"arguments": arguments, "type": "arguments_delta"}}
+        for piece in call_pieces(call["name"], json.loads(call["arguments"] or "{}")):
+            yield piece
     status = "incomplete" if finish == "length" else "requires_action" if calls else "completed"
     read = counts.get("prompt_tokens") or estimate_tokens(request.history)
     yield {"end": {"status": status, "usage": usage(read, counts.get("completion_tokens", written))}}

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import SetupError, did_you_mean
 from ..steps import Json, clip, estimate_tokens, text_in
 from .scripted_agents import agent_reply
-from .source import Answer, Refusal, Request, usage
+from .source import Answer, Refusal, Request, call_pieces, usage
 from .streaming import STREAM_FAULTS
 
 _MATCHING = {"when", "system", "agent", "times"}
@@ -183,15 +183,8 @@ async def _perform(reply: Json, request: Request) -> AsyncGenerator[Json, None]:
     for step in reply.get("after", ()):
         yield {"step": step}
     for call in reply.get("call", ()):
-        yield {
-            "step": {
-                "id": secrets.token_hex(4),
-                "type": "function_call",
-                "name": call["name"],
-                "arguments": {},
-            }
-        }
-        yield {"delta": {"arguments": json.dumps(call.get("arguments", {})), "type": "arguments_delta"}}
+        for part in call_pieces(call["name"], call.get("arguments", {})):
+            yield part
         end = {"status": "requires_action"}
 
     seen = [request.history, request.body.get("system_instruction"), request.body.get("tools")]

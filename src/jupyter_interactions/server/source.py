@@ -1,5 +1,7 @@
 """What the server needs from a source of answers."""
 
+import json
+import secrets
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -75,3 +77,9 @@ def usage(input: int, output: int, thought: int = 0, cached: int = 0) -> Json:
         "total_tool_use_tokens": 0,
         "total_thought_tokens": thought,
     }
+
+
+def call_pieces(name: str, arguments: Json) -> list[Json]:
+    """A function call, as the service streams it."""
+    step = {"id": secrets.token_hex(4), "type": "function_call", "name": name, "arguments": {}}
+    return [{"step": step}, {"delta": {"arguments": json.dumps(arguments), "type": "arguments_delta"}}]

@@ -138,6 +138,8 @@ def own_tool(method: Callable[..., Awaitable[str | list[Json]]], *, sequential: 
             raise ToolError(str(error).partition("\n")[0]) from None
         except OSError as error:
             raise ToolError(f"The system refused: {error.strerror or error}.") from None
+        except ValueError as error:  # a path or command that the system cannot spell
+            raise _failure(error) from None
 
     return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential)
 

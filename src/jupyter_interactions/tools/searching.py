@@ -104,22 +104,20 @@ class _Searcher:
 
     def _candidates(self, folder: Path) -> Iterable[str]:
         query, program = self._query, shutil.which("rg")
-        if program and not any(mark in query.pattern for mark in ("\0", "\\A", "\\Z")):
+        if program and not any(mark in query.pattern for mark in ("\0", "\n", "\\A", "\\Z")):
             command = [
                 program,
                 *_RIPGREP.split(),
                 *(f"--glob=!{name}/" for name in (".git", *ALWAYS_SKIPPED)),
             ]
             command += ["--fixed-strings"] * query.fixed + ["--ignore-case"] * (not query.case_sensitive)
-            command += [
-                "-e",
-                query.pattern,
-                "-e",
-                '"nbformat"',
-                ".",
-            ]  # every notebook, since JSON hides its text
+            patterns = f'{query.pattern}\n"nbformat"\n'  # and every notebook, since JSON hides its text
             done = subprocess.run(
-                command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=SECONDS
+                [*command, "--file=-", "."],
+                cwd=folder,
+                input=patterns.encode(),
+                capture_output=True,
+                timeout=SECONDS,
             )
             if done.returncode < 2 or done.stdout:  # else it cannot read the pattern
                 names = (
