@@ -1,0 +1,177 @@
+"""Against the real service: `pytest -m live -n0`. Each test settles a line of docs/assumptions.md.
+
+They cost a few cents. Those of managed agents cost dollars, and also need LIVE_AGENTS=1.
+"""
+
+import asyncio
+import os
+import secrets
+import time
+
+import pytest
+
+from jupyter_interactions import ask, configure, map_rows
+from jupyter_interactions.api.endpoint import Endpoint, find_key
+from jupyter_interactions.api.fold import Fold
+from jupyter_interactions.errors import ServiceError
+from jupyter_interactions.magics import current_runtime
+from jupyter_interactions.runtime.downloads import list_files
+from jupyter_interactions.steps import answer_text
+
+pytestmark = [pytest.mark.live, pytest.mark.timeout(4000)]
+costly = pytest.mark.skipif(not os.environ.get("LIVE_AGENTS"), reason="costs dollars; set LIVE_AGENTS=1")
+RECALL = "What was the code word? Reply with it alone."
+
+
+@pytest.fixture(autouse=True)
+def own_journal(tmp_path):
+    if not find_key(current_runtime().folder):
+        pytest.skip("needs GEMINI_API_KEY")
+    configure(journal_dir=str(tmp_path), budget=30)
+
+
+@pytest.fixture
+def word():
+    return "w" + secrets.token_hex(3)
+
+
+def with_client(action):
+    runtime = current_runtime()
+    client = runtime.connections.remote(Endpoint.choose(runtime.settings, "gemini"))
+    return runtime.run(action(client), runtime.visitor())
+
+
+def tell(word, **options):
+    return ask(f"The code word is {word}. Reply OK.", new=True, **options)
+
+
+def lookup_turn(word, **options):
+    def code_word() -> str:
+        """The code word."""
+        return word
+
+    turn = ask("Call code_word, and reply with its result.", new=True, tools=[code_word], **options)
+    assert word in turn.text
+    return turn
+
+
+def test_a_chain_remembers_and_reports_usage(word):
+    tell(word)
+    turn = ask(RECALL)
+    assert word in turn.text and turn.usage.input and turn.cost and turn.interaction_id
+
+
+def test_a_deleted_parent_is_rebuilt_with_its_signatures(word):
+    turn = lookup_turn(word)
+    with_client(lambda client: client.delete(turn.interaction_id))
+    assert word in ask(RECALL).text
+
+
+def test_a_private_turn_continues_a_stored_one(word):
+    lookup_turn(word)
+    turn = ask(RECALL, no_store=True)
+    assert word in turn.text and turn.interaction_id is None
+
+
+def test_another_model_accepts_the_history(word):
+    lookup_turn(word)
+    assert word in ask(RECALL, model="gemini-flash-lite-latest", no_store=True).text
+
+
+def test_search_beside_a_function(word):
+    def unused() -> str:
+        """Never needed."""
+        return word
+
+    turn = ask(
+        "Search the web: what is today's top science news?", alone=True, tools=["google_search", unused]
+    )
+    assert "google_search_call" in [step.type for step in turn.steps]
+
+
+def test_schemas_and_packed_rows():
+    assert ask("The first three primes.", alone=True, schema=list[int]).value == [2, 3, 5]
+    assert [row["answer"] for row in map_rows([2, 3], "Double {item}.", schema=int, pack=2)] == [4, 6]
+
+
+def test_a_large_file_goes_through_the_files_api(tmp_path):
+    from PIL import Image
+
+    Image.frombytes("RGB", (2000, 2000), os.urandom(12_000_000)).save(path := tmp_path / "noise.png")
+    assert ask(f'What does @"{path}" show?', alone=True).usage.input > 200
+
+
+def test_a_look_up_of_nothing_is_refused_as_doctor_expects():
+    with pytest.raises(ServiceError) as refusal:
+        with_client(lambda client: client.get("doctor", Fold(), lambda: None, 30, stream=False))
+    assert refusal.value.kind in ("missing", "invalid")
+
+
+def test_a_background_stream_resumes_without_doubling():
+    async def cut_and_resume(client):
+        fold = Fold()
+        body = {"model": "gemini-flash-latest", "input": "Count from 1 to 400, in words.", "background": True}
+        await client.create(body, fold, lambda: None, 60)
+        id, begun = fold.interaction["id"], asyncio.Event()
+        first = asyncio.create_task(
+            client.get(id, fold, lambda: answer_text(fold.steps) and begun.set(), 300, stream=True)
+        )
+        await begun.wait()
+        first.cancel()
+        await asyncio.sleep(6)
+        await client.get(id, fold, lambda: None, 300, stream=True)
+        await asyncio.sleep(2)
+        await client.get(id, stored := Fold(), lambda: None, 60, stream=False)
+        return answer_text(fold.steps), answer_text(stored.steps)
+
+    streamed, stored = with_client(cut_and_resume)
+    assert streamed == stored != ""
+
+
+def test_a_job_calls_a_function(word):
+    def code_word() -> str:
+        """The code word."""
+        return word
+
+    assert (
+        word
+        in ask(
+            "Call code_word, and reply with its result.", alone=True, background=True, tools=[code_word]
+        ).result()
+    )
+
+
+def test_a_job_can_be_cancelled():
+    job = ask("Write 5,000 words on rivers.", alone=True, background=True)
+    job.cancel()
+    assert job.status == "cancelled"
+
+
+@costly
+def test_a_sandbox_takes_files_and_keeps_them(word):
+    first = ask(
+        "Copy the file of @word to /workspace/copy.txt.", agent="antigravity", network="none", new=True
+    )
+    assert any(path.endswith("copy.txt") for path in list_files(current_runtime(), first))
+    assert (
+        word
+        in ask("Reply with the content of /workspace/copy.txt.", agent="antigravity", after=first).result()
+    )
+
+
+@costly
+def test_a_sandbox_job_can_be_cancelled():
+    job = ask("Run `sleep 200`, then reply OK.", agent="antigravity", new=True)
+    time.sleep(10)
+    job.cancel()
+    assert job.status == "cancelled"
+
+
+@costly
+def test_deep_research_plans_reports_and_is_continued_by_a_model():
+    plan = ask(
+        "In 200 words: who first measured the speed of light?", agent="deep-research", plan=True, new=True
+    )
+    report = ask("Go ahead.", agent="deep-research", after=plan).turn()
+    assert report.usage.total and "url_citation" in str(report.steps)
+    assert "mer" in ask("Give only the surname.", after=report).text
