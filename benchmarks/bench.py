@@ -123,6 +123,7 @@ def report(
     target = f"≤ {number(most)}" if most is not None else f"≥ {number(least)}" if least is not None else ""
     missed = (most is not None and value > most) or (least is not None and value < least)
     others = "; ".join(
-        f"{who.replace('_', ' ')} {number(theirs)} ({theirs / value:.1f}×)" for who, theirs in peers.items()
+        f"{who.replace('_', ' ')} {number(theirs)} ({theirs / value:.{1 if theirs >= value else 2}f}×)"
+        for who, theirs in peers.items()
     )
     print(f"| {name} | {number(value)} {unit} | {target}{' **missed**' * missed} | {others} |", flush=True)

@@ -1,4 +1,4 @@
-"""Runs the named suites, or all, and prints a Markdown table."""
+"""Runs the named suites, or all, and prints a Markdown table for each."""
 
 import importlib
 import sys
@@ -11,7 +11,12 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 if __name__ == "__main__":
     from bench import Bench
 
-    print("| Measure | Ours | Target | Beside it |\n|---|---|---|---|")
     for name in sys.argv[1:] or sorted(path.stem for path in (HERE / "suites").glob("*.py")):
         with closing(Bench()) as bench:
-            importlib.import_module(f"suites.{name}").run(bench)
+            suite = importlib.import_module(f"suites.{name}")
+            header = getattr(suite, "HEADER", ["Measure", "Ours", "Target", "Beside it"])
+            print(
+                f"\n### {name}\n\n{suite.__doc__}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|",
+                flush=True,
+            )
+            suite.run(bench)

@@ -4,7 +4,7 @@ import sqlite3
 import statistics
 from contextlib import closing
 
-from bench import ASK, LOAD, Bench, report, timed
+from bench import ASK, LOAD, Bench, cpu_seconds, report, timed
 
 
 def _run_all(bench: Bench, who: str, folder: object) -> float:
@@ -42,11 +42,16 @@ def run(bench: Bench) -> None:
     for state in ("live", "replayed"):
         with bench.kernel(folder=folder) as kernel:
             before = _resources(kernel)
-            times = [timed(kernel, f"%gemini turn {n}", cell=f"c{n}")[0] for n in range(1000)]
+            times, cpu = [], []
+            for n in range(1000):
+                times.append(timed(kernel, f"%gemini turn {n}", cell=f"c{n}")[0])
+                cpu.append(cpu_seconds(kernel) * 1000)
             most = 45 if state == "live" else 15
             where = ", in a journal of 100,000" * (state == "replayed")
             report(f"A {state} turn, 11 to 60{where}", statistics.median(times[10:60]), "ms", most)
             report(f"A {state} turn, 951 to 1,000{where}", statistics.median(times[-50:]), "ms", most)
+            early, late = (cpu[110] - cpu[10]) / 100, (cpu[999] - cpu[899]) / 100
+            report(f"The kernel's CPU for a {state} turn, 901 to 1,000", late, "ms", turns_11_to_110=early)
             grown = max(after - then for after, then in zip(_resources(kernel), before, strict=True))
             report(f"Growth of threads, widgets or open files over 1,000 {state} turns", grown, "", 0)
         with closing(sqlite3.connect(folder / ".jupyter_interactions/journal.sqlite")) as journal, journal:
@@ -54,3 +59,11 @@ def run(bench: Bench) -> None:
             journal.execute(
                 f"INSERT INTO exchanges SELECT {copy} FROM exchanges, (SELECT 1 FROM exchanges LIMIT 99) LIMIT 99000"
             )
+
+    cells = [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
+    order = {"jupyter_interactions": {"version": 1, "notebook": "long.ipynb", "cells": cells}}
+    for state in ("live", "replayed"):
+        with bench.kernel(folder=folder) as kernel:
+            times = [timed(kernel, code, cell=id, **order)[0] for id, code, _ in cells]
+        name = f"A {state} turn, 951 to 1,000, with the extension's order of 1,000 cells"
+        report(name, statistics.median(times[-50:]), "ms", turns_11_to_60=statistics.median(times[10:60]))

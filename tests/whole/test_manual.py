@@ -36,7 +36,8 @@ def test_the_reference_is_current():
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            assert (path := page.parent / target if target else page).exists(), (page.name, target)
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
                 assert anchor in [
