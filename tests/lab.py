@@ -32,12 +32,12 @@ def browser():
 
 
 @contextmanager
-def jupyter(folder, environment, *, disabled=False, command=("-m", "jupyterlab")):
+def jupyter(folder, environment, *, disabled=False, windowing="none", command=("-m", "jupyterlab")):
     """A Jupyter server on loopback. Gives its address."""
     config = folder.parent / f"config-{uuid.uuid4().hex}"
     settings = {
         "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
-        "notebook-extension/tracker": {"windowingMode": "none"},
+        "notebook-extension/tracker": {"windowingMode": windowing},
     }
     for name, values in settings.items():
         path = config / "lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"

@@ -60,7 +60,7 @@ def run(bench: Bench) -> None:
                 f"INSERT INTO exchanges SELECT {copy} FROM exchanges, (SELECT 1 FROM exchanges LIMIT 99) LIMIT 99000"
             )
 
-    cells = [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
+    folder, cells = bench.folder(), [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
     order = {"jupyter_interactions": {"version": 1, "notebook": "long.ipynb", "cells": cells}}
     for state in ("live", "replayed"):
         with bench.kernel(folder=folder) as kernel:

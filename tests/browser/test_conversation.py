@@ -1,10 +1,12 @@
 """With the extension, the conversation is the cells above."""
 
+import json
 import shutil
+import sys
 from itertools import count
 
 import nbformat
-from harness import said, until
+from harness import said, until, write
 from lab import LOAD, Notebook, expect, jupyter
 
 STALE = "Stale: a turn above has changed."
@@ -133,6 +135,52 @@ def test_it_says_nothing_to_a_notebook_that_does_not_use_it(lab):
     )
     notebook.run(0)
     expect(notebook.output(0)).to_contain_text("['cellId', 'deletedCells', 'recordTiming', 'trusted'] False")
+
+
+OTHER_KERNEL = """
+from ipykernel.kernelapp import IPKernelApp
+from ipykernel.kernelbase import Kernel
+class Other(Kernel):
+    implementation, implementation_version, banner, language_info, heard = "other", "1", "", {"name": "other"}, []
+    def should_handle(self, stream, message, identities):
+        self.heard.append([message["content"], message["metadata"]])
+        return True
+    async def do_execute(self, *_, **__):
+        self.send_response(self.iopub_socket, "stream", {"name": "stdout", "text": f"heard {self.heard}"})
+        return {"status": "ok", "execution_count": 1, "payload": [], "user_expressions": {}}
+IPKernelApp.launch_instance(kernel_class=Other)
+"""
+
+
+def test_it_is_silent_on_another_kernel(lab, home, folder):
+    spec = {
+        "argv": [sys.executable, "-c", OTHER_KERNEL, "-f", "{connection_file}"],
+        "display_name": "Other",
+        "language": "other",
+    }
+    write(home, {".local/share/jupyter/kernels/other/kernel.json": json.dumps(spec)})
+    kernel = {"kernelspec": {"name": "other", "display_name": "Other", "language": "other"}}
+    cells = [nbformat.v4.new_code_cell(source) for source in ("%gemini A", LOAD)]
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "other.ipynb")
+    notebook = lab(name="other.ipynb")
+    notebook.run(0)
+    expect(notebook.output(0)).to_contain_text("%gemini A")
+    expect(notebook.output(0)).not_to_contain_text("jupyter_interactions")
+    expect(notebook.panel()).to_contain_text("no Python kernel")
+
+
+def test_cells_that_are_out_of_view_count_and_get_their_marks(page, folder, environment, server):
+    with jupyter(folder, environment, windowing="full") as url:
+        notebook = Notebook(page, url, folder, [LOAD, *(f"%gemini T{n}" for n in range(60))])
+        notebook.run_all()
+        notebook.save()
+        notebook = Notebook(page, url, folder, name=notebook.name)
+        notebook.edit(1, "%gemini changed")
+        notebook.run(1)
+        notebook.panel().get_by_role("button", name="T59").click()
+        expect(page.locator(".jp-Cell", has_text="%gemini T59")).to_contain_text(STALE)
+        notebook.command("jupyter-interactions:run-stale")
+        assert said(server.requests[-1]) == ["changed", *(f"T{n}" for n in range(1, 60))]
 
 
 def test_notebook_7(page, folder, environment, server):
