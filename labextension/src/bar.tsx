@@ -58,22 +58,22 @@ class Bar extends ReactWidget {
     const { all, index } = versions(this.place);
     return (
       <div role="toolbar" aria-label="Actions on this output">
-        {this.fixable && <span className="ji-always">{this.button('fix', 'Explain and fix')}</span>}
+        {this.fixable && <span>{this.button('fix', 'Explain and fix')}</span>}
         {this.stale && (
-          <span className="ji-always ji-stale">
+          <span className="ji-stale">
             <span>Stale: a turn above has changed.</span>
             {this.button('run-stale', 'Run stale answers')}
           </span>
         )}
         {index >= 0 && (
-          <span className="ji-always">
+          <span>
             {this.button('previous', '‹', ACTIONS.previous.label)}
             <span aria-live="polite">{`${index + 1} of ${all.length}`}</span>
             {this.button('next', '›', ACTIONS.next.label)}
           </span>
         )}
         {facts(cell.model).answered && (
-          <span>
+          <span className="ji-actions">
             {this.button('regenerate', 'Regenerate')}
             {this.button('copy', this.copied ? 'Copied' : 'Copy')}
             {ACTIONS['insert-code'].enabled(this.place) && this.button('insert-code', 'Insert code')}

@@ -97,6 +97,7 @@ def test_actions_on_an_answer(lab, server, page):
     notebook.restart()
     notebook.run_all()
     expect(notebook.output(1)).to_contain_text("Take 1")
+    expect(notebook.cell(1)).to_contain_text("1 of 2")
     assert len(server.requests) == sent
 
     notebook.press(1, "Insert code")

@@ -162,5 +162,5 @@ def test_format_1_still_replays(nb, first):
 
 def test_a_format_1_conversation_resumes(nb, server):
     shutil.copy(FIXTURES / "journal-v1.sqlite", nb.folder / "journal.sqlite")
-    nb.run("%config Interactions.journal_dir = '.'\n%chain resume\n%gemini more")
+    nb.run("%config Interactions.journal_dir = '.'\n%chain resume\n%gemini -m gemini-flash-latest more")
     assert said(server.requests[-1]) == ["Version one?", ("And a long prompt. " * 200).strip(), "more"]

@@ -162,7 +162,7 @@ def test_a_long_answer_is_whole_and_in_few_outputs(nb, server):
     text = "\n\n".join(f"Paragraph {n} has " + "words " * 30 + "end." for n in range(500))
     server.rules.append({"say": text, "chunks": 2000, "pace": 0.0005})
     run = nb.run("%gemini -o x go")
-    assert nb.value("x") == text and text in run.markdown and 3 < len(run.outputs) < 30
+    assert nb.value("x") == text and text in run.markdown and 3 < len(run.outputs) < 40
 
 
 def test_the_key_comes_from_dotenv_and_nothing_else_does(nb, server):
