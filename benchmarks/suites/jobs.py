@@ -11,7 +11,13 @@ def run(bench: Bench) -> None:
     with bench.kernel() as kernel:
         alone = median(40, lambda _: timed(kernel, "1")[0])
         threads = kernel.value(THREADS)
-        taken, _ = timed(kernel, "for n in range(100):\n    %gemini -b job {n} delay=600")
+        order = {
+            "version": 1,
+            "notebook": "jobs.ipynb",
+            "cells": [["a", "", []]],
+        }  # so the side panel is fed too
+        loop = "for n in range(100):\n    %gemini -b job {n} delay=600"
+        taken, _ = timed(kernel, loop, cell="a", jupyter_interactions=order)
         report("Starting a job", taken / 100, "ms")
         report("Threads that 100 jobs add to the turn loop's one", kernel.value(THREADS) - threads, "", 0)
         before, started = cpu_seconds(kernel), time.monotonic()

@@ -7,6 +7,7 @@ import sys
 import psutil
 from harness import NOWHERE, TOKEN, agent_file, call, results, until, write
 
+ORDER = {"version": 1, "notebook": "notebook.ipynb", "cells": [["a", "", []]]}
 FOOTPRINT = """
 def footprint():
     import comm, threading
@@ -28,7 +29,11 @@ def test_unloading_and_reloading_leave_nothing_behind(new_kernel, server):
     before, files = kernel.value("footprint()"), process.num_fds()
     for magic in ("load_ext", "reload_ext", "reload_ext"):
         kernel.run(f"%{magic} jupyter_interactions")
-        kernel.run("%gemini --fresh A\n%gemini -m scripted --alone --fresh B\n%gemini --alone -b slow\n%jobs")
+        kernel.run(
+            "%gemini --fresh A\n%gemini -m scripted --alone --fresh B\n%gemini --alone -b slow\n%jobs",
+            "a",
+            jupyter_interactions=ORDER,
+        )
     kernel.run("%unload_ext jupyter_interactions")
     assert kernel.value("footprint()") == before
     until(lambda: process.num_fds() <= files)

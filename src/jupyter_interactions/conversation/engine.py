@@ -41,10 +41,6 @@ class Engine:
         self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
         self._lock = threading.Lock()
 
-    @property
-    def started(self) -> bool:
-        return self._running is not None
-
     def start(self, coroutine: Coroutine[Any, Any, T]) -> Work[T]:
         with self._lock:
             if self._running is None:

@@ -1,5 +1,6 @@
 """Background requests that have been sent and not yet answered. They outlive the kernel in the journal."""
 
+import json
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -64,8 +65,9 @@ class PendingStore:
     def get(self, key: str) -> Pending | None:
         return next(iter(self._load("WHERE key = ?", key)), None)
 
-    def all(self) -> list[Pending]:
-        return self._load("ORDER BY rowid")
+    def apart_from(self, jobs: list[str]) -> list[Pending]:
+        where = "WHERE json_extract(data, '$.job') NOT IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        return self._load(where, json.dumps(jobs))
 
     def of_cell(self, notebook: str, cell: str) -> list[Pending]:
         where = "WHERE json_extract(data, '$.notebook') = ? AND json_extract(data, '$.cell') = ?"

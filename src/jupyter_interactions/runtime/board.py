@@ -43,10 +43,9 @@ class Board:
 
     def orphans(self) -> dict[str, list[Pending]]:
         """The requests of the folder's unfinished jobs that this kernel is not following."""
-        found, running = defaultdict(list), {job.id for job in self.running()}
-        for pending in PendingStore(self._runtime.journal).all():
-            if pending.job not in running:
-                found[pending.job].append(pending)
+        found = defaultdict(list)
+        for pending in PendingStore(self._runtime.journal).apart_from([job.id for job in self.running()]):
+            found[pending.job].append(pending)
         return found
 
     def rows(self) -> list[Json]:
