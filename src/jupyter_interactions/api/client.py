@@ -27,7 +27,7 @@ from .sse import EventReader
 
 SOURCE_HEADER = "x-answered-by"
 CALL_TIMEOUT = 60.0
-GATHER_SECONDS = 0.1
+GATHER_SECONDS = 0.2
 warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is experimental")
 
 

@@ -32,7 +32,6 @@ _SPECIAL = re.compile(
 _ESCAPES = {"\\": "<span>&#92;</span>", "$": markup.DOLLAR, "<": "&lt;", ">": "&gt;", "&": "&amp;", "\n": " ",
             "@@": "&#64;&#64;", "`": "&#96;", "~": "&#126;"}  # fmt: skip
 _BLOCK_START = re.compile(r"^ *(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[#=+-])", re.MULTILINE)
-_LINE_BREAKS = re.compile("\r\n?|[\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _RISKY_CODE = re.compile(r"[<`$|\\]|\]\(|@@|^\s|\s$")
 
 
@@ -58,7 +57,8 @@ def _parser(inline: bool = True) -> MarkdownIt:
 
 
 def normalise(source: str) -> str:
-    return _LINE_BREAKS.sub("\n", source)
+    """Every kind of line break as a newline."""
+    return "\n".join((source + ".").splitlines())[:-1]
 
 
 def block_starts(source: str) -> list[int]:
