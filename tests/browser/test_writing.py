@@ -11,7 +11,17 @@ def test_a_prompt_cell_from_the_keyboard(lab, server, page):
     page.keyboard.press("g")
     until(lambda: notebook.sources() == [LOAD, "sales = [1, 2]", "%%gemini\n"])
     page.keyboard.type("Sum **all** of `@no` @", delay=20)
-    expect(page.locator(".jp-Completer-item").filter(has_text="@deep-research-max")).to_be_visible()
+
+    def offered():
+        """JupyterLab gives a kernel one second to complete, and this one is still loading."""
+        page.wait_for_timeout(1500)
+        if page.locator(".jp-Completer-item").filter(has_text="@deep-research-max").is_visible():
+            return True
+        page.keyboard.press("Backspace")
+        page.keyboard.type("@")
+        return False
+
+    until(offered, 40)
     page.keyboard.type("sal", delay=50)
     expect(page.locator(".jp-Completer-item")).to_have_count(1)
     page.keyboard.press("Enter")

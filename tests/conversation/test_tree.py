@@ -164,3 +164,10 @@ def test_forget(nb, server):
 def test_forget_keeps_what_another_chain_needs(nb):
     nb.run("%gemini -o a a\n%gemini -c side --after a b")
     assert "Kept: 1 request that another chain" in nb.run("%chain forget").text
+
+
+def test_a_cell_whose_end_was_missed_does_not_swallow_the_next(nb, server):
+    nb.run("get_ipython().events.trigger('pre_run_cell', None)")
+    for code, cell in (("%gemini A", "a"), ("%gemini B", "b"), ("%gemini edited", "b")):
+        nb.run(code, cell)
+    assert said(server.requests[-1]) == ["A", "edited"]

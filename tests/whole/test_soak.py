@@ -96,7 +96,10 @@ def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
         calls.write_text("", "utf-8")
         blow = chance.choices([None, "interrupt", "kill"], [0.92, 0.06, 0.02])[0]
         events[blow] += 1
-        run = kernel.start("got = None\n" + code, cell)
+        kernel.value(
+            "globals().update(got=None)"
+        )  # apart from the cell, which an interrupt may stop before its first line
+        run = kernel.start(code, cell)
         if blow:
             kernel.until(lambda: any(message["msg_type"] == "execute_input" for message in run.messages))
             time.sleep(0.01 + chance.random() * 0.12)

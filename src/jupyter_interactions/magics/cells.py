@@ -65,10 +65,14 @@ class CellTracker:
         return dict(self._shell.get_parent() or {}) if hasattr(self._shell, "kernel") else {}
 
     def begin(self) -> None:
-        self._depth += 1
-        if self._depth == 1:  # `%%capture` and `%run` run cells inside a cell
+        request = self.request()
+        nested = self._depth and request.get("header") == self._request.get(
+            "header"
+        )  # an interrupt can skip `end`
+        self._depth = self._depth + 1 if nested else 1
+        if not nested:  # `%%capture` and `%run` run cells inside a cell
             with self._lock:
-                self._loading, self._request = False, self.request()
+                self._loading, self._request = False, request
                 if self.started:
                     self._announce(self.started)
 
