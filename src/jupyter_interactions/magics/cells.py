@@ -66,9 +66,8 @@ class CellTracker:
 
     def begin(self) -> None:
         request = self.request()
-        nested = self._depth and request.get("header") == self._request.get(
-            "header"
-        )  # an interrupt can skip `end`
+        # The depth alone would mislead, since an interrupt can skip `end`.
+        nested = self._depth and request.get("header") == self._request.get("header")
         self._depth = self._depth + 1 if nested else 1
         if not nested:  # `%%capture` and `%run` run cells inside a cell
             with self._lock:

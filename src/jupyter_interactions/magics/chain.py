@@ -39,7 +39,8 @@ def _mark(runtime: Runtime, chain: str, kind: str) -> Node:
 
 
 def _show(runtime: Runtime) -> None:
-    show(views.tree_bundle(views.tree_rows(runtime.tree, runtime.tree.cell.above, runtime.tree.chain())))
+    tree, order = runtime.tree, runtime.tree.cell.above
+    show(views.tree_bundle(views.tree_rows(tree, order, tree.chain(), tree.stale(order))))
 
 
 def _new(runtime: Runtime, name: str = "") -> None:

@@ -98,7 +98,7 @@ class Feed:
         holders = {
             node.id: cell for cell, nodes in turns.items() for node in nodes
         }  # a pasted cell has a new id
-        rows = chain.tree_rows(tree, order, MAIN)[-chain.MOST_ROWS :]
+        rows = chain.tree_rows(tree, order, MAIN, stale)[-chain.MOST_ROWS :]
         state = {
             "turns": [row | {"cell": holders.get(row["id"], row["cell"])} for row in rows],
             "stale": [cell for cell, nodes in turns.items() if stale.intersection(nodes)],

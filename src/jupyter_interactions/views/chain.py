@@ -16,9 +16,9 @@ EXPORT_MARK = "jupyter-interactions export"
 MOST_ROWS = 200
 
 
-def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str) -> list[Json]:
+def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str, stale: set[Node]) -> list[Json]:
     """Every turn in reading order. An earlier version of a turn is indented above the one that replaced it."""
-    stale = {node.id for node in tree.stale(order)}
+    stale_ids = {node.id for node in stale}
     live = {node.id: node for node in tree.standing(order) if node.id}
     cells = {node.cell for node in live.values()}
     rows: list[Json] = []
@@ -44,7 +44,7 @@ def tree_rows(tree: Tree, order: Sequence[Above] | None, current: str) -> list[J
                 continue
             marks = {
                 "head": head is not None and parent.id == head.id,
-                "stale": parent.id in stale,
+                "stale": parent.id in stale_ids,
                 "replaced": parent.id not in live
                 and (parent.id not in trunk or (parent.cell in cells and not parent.spliced)),
                 "private": parent.private,
