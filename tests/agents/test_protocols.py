@@ -1,44 +1,12 @@
 """MCP and A2A, against real servers made with their SDKs."""
 
 import json
-import socket
 import sys
-import threading
-from contextlib import contextmanager
 
-import uvicorn
 from harness import TOKEN, agent_file, call, declared, results, write
+from protocols import SUMS_SERVER, echo_agent, serving
 
-MCP = """
-import os, pathlib
-from mcp.server import MCPServer
-server = MCPServer("sums")
-@server.tool()
-def add(a: int, b: int) -> int:
-    return a + b
-@server.tool()
-def environment() -> str:
-    return str(dict(os.environ))
-if __name__ == "__main__":
-    pathlib.Path("started").touch()
-    server.run()
-"""
 STDIO = {"command": sys.executable, "args": ["sums.py"], "env": {"GIVEN": "${COLOUR}"}, "trust": True}
-
-
-@contextmanager
-def serving(make_app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server = uvicorn.Server(
-            uvicorn.Config(make_app(url), log_config=None, ws="none", timeout_graceful_shutdown=1)
-        )
-        (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join(10)
 
 
 def settings(**servers):
@@ -46,7 +14,7 @@ def settings(**servers):
 
 
 def test_a_projects_server_needs_consent_and_its_trust_does_not_count(nb, server):
-    write(nb.folder, settings(sums=STDIO) | {"sums.py": MCP})
+    write(nb.folder, settings(sums=STDIO) | {"sums.py": SUMS_SERVER})
     nb.restart(COLOUR="teal")
     nb.run("%agent")
     assert "needs your consent" in nb.run("%agent -y hello", stdin=False).text
@@ -71,7 +39,7 @@ def test_a_projects_server_needs_consent_and_its_trust_does_not_count(nb, server
 
 
 def test_http_servers_wildcards_and_an_agents_own_server(nb, server, home):
-    exec(MCP, made := {"__name__": "sums"})
+    exec(SUMS_SERVER, made := {"__name__": "sums"})
     with (
         serving(lambda _: made["server"].streamable_http_app()) as url,
         serving(lambda _: made["server"].sse_app()) as old,
@@ -106,36 +74,6 @@ def test_http_servers_wildcards_and_an_agents_own_server(nb, server, home):
             "%gemini -t mcp:broken x"
         )
         nb.restart()
-
-
-def echo_agent(url, heard):
-    from a2a import helpers, types
-    from a2a.server import routes
-    from a2a.server.agent_execution import AgentExecutor
-    from a2a.server.request_handlers import DefaultRequestHandler
-    from a2a.server.tasks import InMemoryTaskStore
-    from starlette.applications import Starlette
-
-    class Echo(AgentExecutor):
-        async def execute(self, context, event_queue):
-            heard.append(context.call_context.state["headers"].get("authorization"))
-            await event_queue.enqueue_event(helpers.new_text_message(context.get_user_input().upper()))
-
-        async def cancel(self, context, event_queue):
-            raise NotImplementedError
-
-    interface = types.AgentInterface(url=url, protocol_binding="JSONRPC", protocol_version="1.0")
-    card = types.AgentCard(
-        name="echo",
-        description="Shouts.",
-        version="1",
-        supported_interfaces=[interface],
-        capabilities=types.AgentCapabilities(),
-    )
-    handler = DefaultRequestHandler(Echo(), InMemoryTaskStore(), card)
-    return Starlette(
-        routes=[*routes.create_agent_card_routes(card), *routes.create_jsonrpc_routes(handler, "/")]
-    )
 
 
 def test_a_remote_agent_needs_consent_before_its_command_runs(nb, server):
