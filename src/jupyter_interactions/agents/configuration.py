@@ -9,6 +9,7 @@ from ..tools.mcp import McpServer
 from .definitions import Subagent, slug
 from .frontmatter import FileProblem, read_file
 from .grants import tool_names
+from .limits import Limits
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Configuration:
     overrides: dict[str, Json] = field(default_factory=dict)
     """By agent: `enabled`, `tools`, `servers`, and fields of `Subagent`."""
     context_files: list[str] = field(default_factory=list)
+    limits: Limits = field(default_factory=Limits)
 
     def under(self, over: "Configuration") -> "Configuration":
         return Configuration(
@@ -32,6 +34,7 @@ class Configuration:
                 for name in self.overrides | over.overrides
             },
             over.context_files or self.context_files,
+            self.limits.within(over.limits),
         )
 
     def applied(self, agent: Subagent) -> Subagent | None:
@@ -86,6 +89,19 @@ def _configuration(data: Any, folder: Path, from_project: bool) -> Configuration
         }
         return {name: value for name, value in changes.items() if value is not None}
 
+    def listed(*paths: str) -> list[str] | None:
+        """Under its present name, or the one that older versions of Gemini CLI used."""
+        for path in paths:
+            if (given := _at(data, path, list)) is not None:
+                return [str(item) for item in given]
+        return None
+
+    limits = Limits.of(
+        allowed_tools=listed("tools.core", "coreTools"),
+        excluded_tools=listed("tools.exclude", "excludeTools"),
+        allowed_servers=listed("mcp.allowed", "allowMCPServers"),
+        excluded_servers=listed("mcp.excluded", "excludeMCPServers"),
+    )
     names = _at(data, "context.fileName", str | list) or []
     return Configuration(
         _at(data, "experimental.enableAgents", bool),
@@ -94,4 +110,5 @@ def _configuration(data: Any, folder: Path, from_project: bool) -> Configuration
         servers(data),
         {slug(name): override(given) for name, given in (_at(data, "agents.overrides", dict) or {}).items()},
         [names] if isinstance(names, str) else list(map(str, names)),
+        limits,
     )

@@ -40,7 +40,8 @@ class Team:
 
     def granted(self, grant: Grant, recipe: Recipe) -> list[Tool]:
         absent = [*WEB * (recipe.endpoint.kind == "local"), *["activate_skill"] * (not self.catalogue.skills)]
-        return [self.own[name]() for name in grant.own if name not in absent]
+        limits = self.catalogue.configuration.limits
+        return [self.own[name]() for name in grant.own if name not in absent and limits.allows_tool(name)]
 
     async def mcp_tools(
         self, grant: Grant, private: dict[str, McpServer], scope: Scope, transcript: Transcript
@@ -48,12 +49,10 @@ class Team:
         """A server that does not start is reported, and the turn goes on without it."""
         tools = []
         for name, server in (self.catalogue.configuration.servers | private).items():
+            if name not in private and not grant.reaches(server):
+                continue
             try:
-                for tool in (
-                    await self.pool.tools(server, scope, transcript)
-                    if name in private or grant.reaches(server)
-                    else ()
-                ):
+                for tool in await self.server_tools(server, scope, transcript):
                     if grant.allows(server, tool.name) or (
                         name in private and not grant.denies(server, tool.name)
                     ):
@@ -62,6 +61,14 @@ class Team:
                 if "consent" not in str(error):  # that has its own notice
                     transcript.note(str(error).replace("\n", " "))
         return tools
+
+    async def server_tools(self, server: McpServer, scope: Scope, transcript: Transcript) -> list[Tool]:
+        """Those that the settings allow. A server that they exclude is not started."""
+        limits = self.catalogue.configuration.limits
+        if not limits.allows_server(server.name):
+            return []
+        tools = await self.pool.tools(server, scope, transcript)
+        return [tool for tool in tools if limits.allows_server_tool(server, tool.name)]
 
     def invoker(self, agents: dict[str, Subagent]) -> Tool:
         tool = own_tool(_Invoker(self, agents).invoke_agent)

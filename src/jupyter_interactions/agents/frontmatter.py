@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..prompts.files import decode
 from ..steps import clip, size_label
+from ..text_files import decode
 
 LARGEST_FILE = 1_000_000
 _FENCED = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -55,12 +55,12 @@ def read_file(path: Path) -> str:
     try:
         if (size := path.stat().st_size) > LARGEST_FILE:
             raise FileProblem(1, f"it is {size_label(size)}, and the limit is {size_label(LARGEST_FILE)}")
-        text = decode(path.read_bytes()) if path.is_file() else None
+        file = decode(path.read_bytes()) if path.is_file() else None
     except OSError as error:
         raise FileProblem(1, f"it cannot be read ({error.strerror})") from None
-    if text is None:
+    if file is None:
         raise FileProblem(1, "it is not a text file")
-    return text
+    return file.text
 
 
 def parse(text: str) -> list[FrontMatter]:

@@ -16,6 +16,10 @@ _ALIASES = {
     "edit": "replace", "multiedit": "replace", "bash": "run_shell_command", "grep": "grep_search",
     "ls": "list_directory", "webfetch": "web_fetch", "websearch": "google_web_search", "askuserquestion": "ask_user",
     "skill": "activate_skill",
+    "shelltool": "run_shell_command", "readfiletool": "read_file", "readmanyfilestool": "read_many_files",
+    "writefiletool": "write_file", "edittool": "replace", "lstool": "list_directory", "globtool": "glob",
+    "greptool": "grep_search", "ripgreptool": "grep_search", "webfetchtool": "web_fetch",
+    "websearchtool": "google_web_search", "askusertool": "ask_user", "activateskilltool": "activate_skill",
 }  # fmt: skip
 
 

@@ -1,7 +1,9 @@
 """Where a request goes, and with which key. Imports no SDK, so that a replay needs none."""
 
+import io
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,6 +11,7 @@ from urllib.parse import urlsplit
 from ..errors import SetupError
 from ..settings import Interactions
 from ..steps import digest
+from ..text_files import decode
 
 EMBEDDED = ("local", "scripted")
 KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")  # in the SDK's order
@@ -42,7 +45,7 @@ class Endpoint:
         if model == "scripted":
             script = Path(settings.script).expanduser()
             try:
-                text = script.read_text("utf-8-sig") if settings.script else ""
+                text = _read(script) if settings.script else ""
             except (OSError, ValueError) as error:
                 raise SetupError(f"The script cannot be read: {error}. Check Interactions.script.") from None
             return cls("scripted", "", settings.script and str(script), "scripted-" + digest(text)[:12])
@@ -77,18 +80,29 @@ def find_key(folder: Path) -> tuple[str, str] | None:
                 return str(colab.userdata.get(name)).strip(), f"Colab's secret {name}"
             except Exception:  # Colab has one error each for a missing secret, no access and no browser
                 continue
+    return next(keys_in_files(folder), None)
+
+
+def keys_in_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """The keys in the `.env` files from this folder up to its git root, each with where it came from."""
     for place in (folder, *folder.parents):
         path = place / ".env"
         if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
             from dotenv import dotenv_values
 
             try:
-                values = dotenv_values(path, encoding="utf-8-sig", interpolate=False)
-            except (OSError, UnicodeError) as error:
+                values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
+            except (OSError, ValueError) as error:
                 raise SetupError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
             for name in KEY_NAMES:
                 if key := (values.get(name) or "").strip():
-                    return key, f"{name} in .env"
+                    yield key, f"{name} in .env"
         if place == Path.home() or (place / ".git").exists():
-            break
-    return None
+            return
+
+
+def _read(path: Path) -> str:
+    file = decode(path.read_bytes())
+    if file is None:
+        raise ValueError("it is not text")
+    return file.text

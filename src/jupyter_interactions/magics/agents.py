@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..agents import authoring
 from ..agents.definitions import Subagent, slug
+from ..agents.grants import Grant
 from ..agents.managed import managed_agents
 from ..api.endpoint import Endpoint
 from ..errors import InputError, InteractionsError, ServiceError, SetupError, did_you_mean
@@ -109,6 +110,9 @@ def _publish(runtime: Runtime, name: str, purpose: str, options: Options) -> Non
         )
     names = options.skills or agent.skills or list(catalogue.skills) * ("activate_skill" in agent.grant.own)
     base = managed_agents(runtime.settings)["antigravity"].id
+    agent = replace(
+        agent, grant=Grant(tuple(filter(catalogue.configuration.limits.allows_tool, agent.grant.own)))
+    )
     body = authoring.publication(agent, list(map(catalogue.skill, names)), runtime.workspace(), base)
     try:
         runtime.manage(_endpoint(runtime, options), lambda managed: managed.publish(body))

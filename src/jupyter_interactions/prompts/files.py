@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from ..conversation.uploads import file_hash
 from ..errors import InputError
 from ..steps import Json, media_block, plural, text_block
+from ..text_files import TextFile, decode
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
 
 LARGEST_INLINE = 10_000_000
@@ -40,14 +41,6 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 def kind_of(mime_type: str) -> str:
     return mime_type.partition("/")[0].replace("application", "document")
-
-
-def decode(data: bytes) -> str | None:
-    """A file's text, or None if it is not text."""
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(data).best()
-    return None if best is None else str(best).replace("\r\n", "\n")
 
 
 def attach_url(url: str) -> Attachment:
@@ -94,8 +87,11 @@ def _read(name: str, path: Path) -> Attachment:
     size, suffix = path.stat().st_size, path.suffix.lower()
     mime_type = MIME_TYPES.get(suffix)
     if mime_type is None:
-        text = read_text(path, f"@{name}", LARGEST_DOCUMENT if suffix == ".ipynb" else LARGEST_TEXT)
-        return text_attachment(name, text, "notebook, without its images" if suffix == ".ipynb" else "text")
+        if suffix == ".ipynb":
+            text = read_text(path, f"@{name}", LARGEST_DOCUMENT).text
+            return text_attachment(name, text, "notebook, without its images")
+        file = read_text(path, f"@{name}", LARGEST_TEXT)
+        return text_attachment(name, file.text, "text" if file.is_utf_8 else f"text, read as {file.encoding}")
     kind = kind_of(mime_type)
     if size == 0:
         raise InputError(f"@{name} is empty.\nSave or download it again.")
@@ -108,21 +104,21 @@ def _read(name: str, path: Path) -> Attachment:
     return Attachment(name, [block], kind, files={sha256: path.absolute()})
 
 
-def read_text(path: Path, name: str, limit: int) -> str:
+def read_text(path: Path, name: str, limit: int) -> TextFile:
     """A text file, or a notebook as its cells."""
     remedy = "Load it in Python and attach the variable: a large table is summarised."
     check_size(name, path.stat().st_size, limit, "text", remedy)
     if path.suffix.lower() == ".ipynb":
         try:
-            return notebook_text(json.loads(path.read_bytes()))
+            return TextFile(notebook_text(json.loads(path.read_bytes())))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(
                 f"{name} is not a readable notebook ({error}).\nSave it again from Jupyter."
             ) from None
-    text = decode(path.read_bytes())
-    if text is None or "\0" in text:
+    file = decode(path.read_bytes())
+    if file is None or "\0" in file.content:
         raise InputError(f"{name} is not text, nor a kind of file that Gemini reads.\n{remedy}")
-    return text
+    return file
 
 
 def notebook_text(notebook: Json) -> str:

@@ -106,8 +106,12 @@ class Equipment:
                         f"There is no MCP server {word[4:]}.{did_you_mean(word[4:], known)}\n"
                         "Define it under mcpServers in .gemini/settings.json."
                     )
+                if not self.catalogue.configuration.limits.allows_server(word[4:]):
+                    raise _excluded(word, "mcp.allowed or mcp.excluded")
                 self.servers.append(known[word[4:]])
             elif word in self.own:
+                if not self.catalogue.configuration.limits.allows_tool(word):
+                    raise _excluded(word, "tools.core or tools.exclude")
                 self.toolbox.add(self.own[word]())
             elif callable(function := evaluate("--tool", wanted, self.names, (*GOOGLE_TOOLS, *self.own))):
                 tool = function_tool(function, wanted if isinstance(wanted, str) else "")
@@ -137,7 +141,9 @@ class Equipment:
         bundled = any(
             bundled_files(self.workspace, self.catalogue.skill(name)) for name in self.options.skills
         )
-        if bundled and "read_file" not in self.toolbox.functions:
+        if not bundled or "read_file" in self.toolbox.functions:
+            return
+        if self.catalogue.configuration.limits.allows_tool("read_file"):
             reader = ReadingTools(replace(self.workspace, skills_only=True), self.runtime.approvals)
             self.toolbox.add(own_tool(reader.read_file))
 
@@ -148,6 +154,12 @@ class Equipment:
             return recipe
         schema, parse = typed.typed(self.schema) if self.options.has("schema") else (None, typed.json_in)
         return with_schema(recipe, schema, parse)
+
+
+def _excluded(tool: str, keys: str) -> InputError:
+    return InputError(
+        f"Your Gemini CLI settings do not allow {tool}.\nRemove -t {tool}, or change {keys} in .gemini/settings.json."
+    )
 
 
 def with_schema(recipe: Recipe, schema: Json | None, parse: Callable[[str], Any]) -> Recipe:

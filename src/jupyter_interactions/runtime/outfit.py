@@ -37,7 +37,9 @@ class Performance:
     ) -> Outcome:
         equipment, team = self.equipment, self.equipment.team
         tools = [
-            tool for server in equipment.servers for tool in await team.pool.tools(server, scope, transcript)
+            tool
+            for server in equipment.servers
+            for tool in await team.server_tools(server, scope, transcript)
         ]
         if self.agent:
             extra = equipment.toolbox.plus(*tools)
@@ -104,11 +106,14 @@ def outfit(
 
 def _as_main_agent(equipment: Equipment, recipe: Recipe, transcript: Transcript) -> Recipe:
     team, catalogue = equipment.team, equipment.catalogue
-    tools = team.granted(Grant(), recipe) + ([team.invoker(catalogue.agents)] if catalogue.agents else [])
+    tools = team.granted(Grant(), recipe)
+    agents = catalogue.agents if catalogue.configuration.limits.allows_tool("invoke_agent") else {}
+    if agents:
+        tools.append(team.invoker(agents))
     equipment.toolbox.functions = equipment.toolbox.plus(*tools).functions
     system = instructions.joined(
         instructions.MAIN,
-        instructions.agents_section(catalogue.agents.values()),
+        instructions.agents_section(agents.values()),
         instructions.skills_section(catalogue),
         team.project(),
         recipe.settings.get("system_instruction"),

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..errors import SetupError, did_you_mean
 from ..steps import Json, clip, estimate_tokens, text_in
+from ..text_files import decode
 from .scripted_agents import agent_reply
 from .source import Answer, Refusal, Request, call_pieces, usage
 from .streaming import STREAM_FAULTS
@@ -35,7 +36,8 @@ class Script:
     @classmethod
     def load(cls, path: str | Path) -> "Script":
         try:
-            rules = json.loads(Path(path).read_bytes())
+            file = decode(Path(path).read_bytes())
+            rules = file and json.loads(file.text)
             if not isinstance(rules, list):
                 raise ValueError("it must be a list of rules")
             for rule in rules:

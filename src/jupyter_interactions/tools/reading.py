@@ -52,9 +52,8 @@ class ReadingTools(FileTools):
                     f"A tool cannot return this kind of file. Ask the user to attach it as @{file_path}."
                 )
             return as_result(path)
-        return _excerpt(
-            await asyncio.to_thread(read_text, path, file_path, LARGEST_DOCUMENT), start_line, end_line
-        )
+        file = await asyncio.to_thread(read_text, path, file_path, LARGEST_DOCUMENT)
+        return _excerpt(file.text, start_line, end_line)
 
     async def read_many_files(
         self,
@@ -82,7 +81,7 @@ class ReadingTools(FileTools):
                 text = "(not readable as text)"
                 with suppress(ToolError, InputError, OSError):
                     if (path := self.workspace.resolve(name)).is_file():
-                        text = _excerpt(read_text(path, name, LARGEST_DOCUMENT), 1, None)
+                        text = _excerpt(read_text(path, name, LARGEST_DOCUMENT).text, 1, None)
                 parts.append(f"--- {name} ---\n{text}")
                 size += len(parts[-1])
             return "\n".join(parts) or "No file matches."

@@ -24,6 +24,8 @@ _RIPGREP = (
     "--no-config --files-with-matches --null --hidden --crlf --no-messages --no-require-git --no-ignore-dot "
     f"--no-ignore-global --no-ignore-exclude --no-ignore-parent --max-filesize={LARGEST_DOCUMENT}"
 )
+_NEEDS_DECODING = '"nbformat"\n(?-u:[\\x80-\\xff])\n'
+"""For ripgrep: notebooks, whose JSON hides their text, and files that may be in another encoding."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class _Searcher:
         folder = start if start.is_dir() else start.parent
         names: Iterable[str] = self._candidates(folder) if start.is_dir() else [start.name]
         for name in filter(glob_matcher([query.include or "*"], anywhere=True), names):
-            text = _text(os.path.join(folder, name))  # noqa: PTH118 (a Path for each file doubles the time)
+            text = self._text(os.path.join(folder, name))  # noqa: PTH118 (a Path for each file doubles the time)
             if not self._has(self._wanted, text):
                 continue
             try:
@@ -111,7 +113,7 @@ class _Searcher:
                 *(f"--glob=!{name}/" for name in (".git", *ALWAYS_SKIPPED)),
             ]
             command += ["--fixed-strings"] * query.fixed + ["--ignore-case"] * (not query.case_sensitive)
-            patterns = f'{query.pattern}\n"nbformat"\n'  # and every notebook, since JSON hides its text
+            patterns = f"{query.pattern}\n{_NEEDS_DECODING}"
             done = subprocess.run(
                 [*command, "--file=-", "."],
                 cwd=folder,
@@ -126,15 +128,18 @@ class _Searcher:
                 return sorted(names, key=lambda name: name.split("/"))
         return self._workspace.walk(folder)
 
+    def _text(self, path: str) -> str:
+        """Empty for a link, for what is not text or is too large, and for a file that cannot match."""
+        with suppress(OSError, InputError):
+            facts = os.lstat(path)
+            if stat.S_ISREG(facts.st_mode) and facts.st_size <= LARGEST_DOCUMENT and self._may_match(path):
+                return read_text(Path(path), path, LARGEST_DOCUMENT).text
+        return ""
 
-def _text(path: str) -> str:
-    """Empty for a link, and for what is not text or is too large."""
-    with suppress(OSError, InputError):
-        facts = os.lstat(path)
-        if stat.S_ISREG(facts.st_mode) and facts.st_size <= LARGEST_DOCUMENT:
-            if path.endswith(".ipynb"):
-                return read_text(Path(path), path, LARGEST_DOCUMENT)
-            with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-                data = file.read()
-            return "" if b"\0" in data else data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    return ""
+    def _may_match(self, path: str) -> bool:
+        """Narrows the files as ripgrep does."""
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            data = file.read()
+        if path.endswith(".ipynb") or not data.isascii():
+            return True
+        return self._has(self._wanted, data.decode().replace("\r\n", "\n"))

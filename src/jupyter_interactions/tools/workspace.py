@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..conversation.scope import ToolError
+from ..text_files import decode
 
 ALWAYS_SKIPPED = ("node_modules", ".ipynb_checkpoints", "__pycache__", ".venv")
 """Folders that a search leaves out. A file in one can still be read by its name."""
@@ -154,8 +155,6 @@ class Workspace:
 def _read_rules(path: Path) -> Any:
     from pathspec import GitIgnoreSpec
 
-    from ..prompts.files import decode
-
     def is_valid(line: str) -> bool:
         try:
             return GitIgnoreSpec.from_lines([line]) is not None
@@ -164,4 +163,7 @@ def _read_rules(path: Path) -> Any:
 
     if not path.is_file():
         return None
-    return GitIgnoreSpec.from_lines(filter(is_valid, (decode(path.read_bytes()) or "").splitlines()))
+    file = decode(path.read_bytes())
+    if file is None:
+        raise ToolError(f"{path.name} is not text, so it is not known which files it excludes.")
+    return GitIgnoreSpec.from_lines(filter(is_valid, file.text.splitlines()))
