@@ -5,8 +5,8 @@ import re
 
 from harness import ROOT
 
+from jupyter_interactions.line import option_rows
 from jupyter_interactions.magics.commands import InteractionMagics
-from jupyter_interactions.magics.line import option_rows
 from jupyter_interactions.settings import Interactions
 
 PAGE = ROOT / "docs/reference.md"

@@ -2,7 +2,7 @@
 
 import { CodeCell } from '@jupyterlab/cells';
 import { NotebookActions } from '@jupyterlab/notebook';
-import { IStdin } from '@jupyterlab/outputarea';
+import { IStdin, OutputArea } from '@jupyterlab/outputarea';
 import { Button, ReactWidget } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 import React from 'react';
@@ -13,7 +13,7 @@ const REPLIES = [
   { offer: '[n]o', reply: 'no', text: 'Deny', style: 'jp-mod-warn' },
 ];
 
-function offerButtons(_: unknown, box: IStdin): void {
+function offerButtons(area: OutputArea, box: IStdin): void {
   const prompt = box.node.textContent ?? '';
   const input = box.node.querySelector('input');
   if (!input || !prompt.startsWith('Allow? [y]es')) {
@@ -39,6 +39,12 @@ function offerButtons(_: unknown, box: IStdin): void {
   );
   box.node.append(buttons.node);
   buttons.processMessage(Widget.Msg.UpdateRequest);
+  // JupyterLab leaves the box of a question that was interrupted, and the kernel would take its reply for the next.
+  const close = () => {
+    buttons.node.remove();
+    input.disabled = true;
+  };
+  area.future.done.then(close, close);
   box.disposed.connect(() => buttons.processMessage(Widget.Msg.BeforeDetach));
 }
 

@@ -11,7 +11,8 @@ export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|
 export const PROMPT_LINE = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent)(?=\s)/m;
 
 const MAGIC = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b/m;
-const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?(%%?(?:gemini|agent)\b.{0,160})/m;
+const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain)\b.*/gm;
+const CALLS = /\b(?:ask|ask_async|map_rows)\s*\(/;
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+jupyter_interactions\b/m;
 
 export interface Facts {
@@ -45,13 +46,18 @@ function read(cell: ICodeCellModel): Facts {
   const ours = outputs(cell).map(about);
   const magic = MAGIC.test(source);
   return {
-    summary: [cell.id, ASKS.exec(source)?.[1] ?? '', ours.flatMap(item => item.turn ?? [])],
+    summary: [cell.id, promptingPart(source), ours.flatMap(item => item.turn ?? [])],
     magic,
     loads: LOADS.test(source),
     mentions: magic || source.includes(NAME),
     answered: ours.some(item => item.skip),
     cards: ours.flatMap(item => (item.job && !item.skip ? item.job : [])),
   };
+}
+
+/** All that the kernel needs to tell what a cell asks for, without running it. */
+function promptingPart(source: string): string {
+  return CALLS.test(source) ? source : (source.match(ASKS) ?? []).join('\n');
 }
 
 export function codeCells(notebook: INotebookModel): ICodeCellModel[] {

@@ -8,8 +8,8 @@ export const NAME = 'jupyter_interactions';
 /** The type of a request on the control channel, which the kernel reads while a cell runs. */
 export const CONTROL = 'jupyter_interactions_request';
 
-/** A code cell: its id, the first `%gemini` or `%agent` line of its source, and the turns in its output. */
-export type CellSummary = [id: string, line: string, shown: string[]];
+/** A code cell: its id, the part of its source that prompts, and the turns in its output. */
+export type CellSummary = [id: string, source: string, shown: string[]];
 
 /** Travels with each execute request, and on its own when cells move. */
 export type Order = { version: number; notebook: string; cells: CellSummary[]; fresh?: boolean };

@@ -13,8 +13,8 @@ from pathlib import Path
 from . import server
 from .api.endpoint import NO_KEY, Endpoint, find_key
 from .api.fold import Fold
-from .conversation import database
 from .conversation.connections import Connections
+from .conversation.formats import JOURNAL
 from .errors import InteractionsError, ServiceError, SetupError, missing_extra
 from .settings import Interactions
 from .steps import plural, size_label
@@ -31,7 +31,7 @@ def examine(folder: Path) -> bool:
         "key": lambda: _key(settings, folder),
         "endpoint": lambda: _endpoint(settings, folder),
         "extension": _extension,
-        "journal": lambda: _journal(settings.journal_folder(folder) / database.FILE),
+        "journal": lambda: _journal(settings.journal_folder(folder) / JOURNAL.file),
     }
     for name, check in checks.items():
         try:
@@ -113,7 +113,7 @@ def _journal(path: Path) -> str:
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as journal:
             (number,) = journal.execute("PRAGMA user_version").fetchone()
-            if number > database.VERSION:
+            if number > JOURNAL.version:
                 raise SetupError(f"It has format {number}, which is newer than this release. Upgrade {NAME}.")
             (verdict,) = journal.execute("PRAGMA quick_check").fetchone()
             if verdict != "ok":

@@ -90,6 +90,8 @@ class Options:
     raw: bool = _switch("--raw", "No `@` or `{}` expansion.")
     dry_run: bool = _switch("--dry-run", "Show exactly what would be sent; send nothing.")
     quiet: bool = _switch("-q --quiet", "No output.")
+    objects: Sequence[Any] = ()
+    """What follows the prompt in Python. It is no option, so it is not in the table."""
 
     def __post_init__(self) -> None:
         given = {name for name in TABLE if self.has(name)}
@@ -106,6 +108,8 @@ class Options:
             raise InputError(
                 f"--schema asks for JSON, so it cannot be combined with -f {self.format}. Remove one."
             )
+        if self.model and self.model != "local" and did_you_mean(self.model.lower(), ["local"]):
+            raise InputError(f"There is no model {self.model}. Did you mean local?\nNothing was sent.")
         if self.out is not None and not self.out.isidentifier():
             raise InputError(f"--out needs a variable's name, such as `answer`; not {self.out!r}.")
 
@@ -114,7 +118,7 @@ class Options:
         return not (value is None or value is False or (TABLE[name].kind is list and not value))
 
     @classmethod
-    def of(cls, given: dict[str, Any]) -> "Options":
+    def of(cls, given: dict[str, Any], objects: Sequence[Any] = ()) -> "Options":
         """Options from keyword arguments."""
         given = {{"tool": "tools", "skill": "skills"}.get(name, name): value for name, value in given.items()}
         for name in given.keys() - TABLE.keys():
@@ -124,10 +128,10 @@ class Options:
             for name, value in given.items()
             if TABLE[name].kind is list and value is not None and not isinstance(value, list | tuple)
         }
-        return cls(**given | single)
+        return cls(**given | single, objects=objects)
 
 
-TABLE: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Options)}
+TABLE: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Options) if item.metadata}
 
 _CONFLICTS: Sequence[tuple[str, str, str]] = (
     ("new", "after", "each says where the turn starts"),

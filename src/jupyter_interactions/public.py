@@ -3,6 +3,7 @@
 import sys
 from collections import ChainMap
 from collections.abc import Coroutine, Mapping
+from dataclasses import replace
 from typing import Any
 
 from traitlets import TraitError
@@ -12,8 +13,9 @@ from .magics import current_runtime
 from .options import Options
 from .runtime import asking
 from .runtime.job import Job
+from .runtime.references import reference_in
 from .runtime.turn import Turn
-from .steps import Media, Step, Usage
+from .steps import Media, Step, Usage, clip
 
 __all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
 
@@ -23,24 +25,51 @@ def _callers_names() -> Mapping[str, Any]:
     return ChainMap(dict(frame.f_locals) if frame.f_locals is not frame.f_globals else {}, frame.f_globals)
 
 
-def ask(prompt: str, **options: Any) -> Turn | Job:
-    """One turn, as `%%gemini` makes it. Options have the flags' long names: `max_tokens=100`, `no_store=True`.
+def _options(
+    prompt: str, objects: tuple[Any, ...], expand: bool, given: dict[str, Any], names: Mapping[str, Any]
+) -> Options:
+    """A prompt built in Python may hold anyone's text, so it is expanded only on request."""
+    options = Options.of(given, objects)
+    if expand and options.raw:
+        raise InputError("expand=True and raw=True cannot be combined.\nRemove one.")
+    if expand or options.raw or options.has("map"):
+        return options
+    if isinstance(prompt, str) and (reference := reference_in(current_runtime(), prompt, names)):
+        raise InputError(
+            f"The prompt holds {clip(reference, 60)}, which could be a reference or only text. Nothing was sent.\n"
+            "Pass objects after the prompt, as in ask(prompt, df); or add expand=True to resolve it, or raw=True to "
+            "send it as text."
+        )
+    return replace(options, raw=True)
 
-    Gives a `Job` for `background=True` and for a managed agent.
+
+def ask(prompt: str, *objects: Any, expand: bool = False, **options: Any) -> Turn | Job:
+    """One turn. The prompt is text, and the objects after it are attached: `ask("Compare", df, Path("a.pdf"))`.
+
+    `expand=True` resolves `@name` and `{name}` as `%%gemini` does. Options have the flags' long names:
+    `max_tokens=100`, `no_store=True`. Gives a `Job` for `background=True` and for a managed agent.
     """
-    return asking.ask(current_runtime(), prompt, Options.of(options), _callers_names())
+    names = _callers_names()
+    return asking.ask(current_runtime(), prompt, _options(prompt, objects, expand, options, names), names)
 
 
-def ask_async(prompt: str, **options: Any) -> Coroutine[Any, Any, Turn | Job]:
+def ask_async(
+    prompt: str, *objects: Any, expand: bool = False, **options: Any
+) -> Coroutine[Any, Any, Turn | Job]:
     """`ask`, to be awaited."""
-    return asking.ask_async(current_runtime(), prompt, Options.of(options), _callers_names())
+    names = _callers_names()
+    return asking.ask_async(
+        current_runtime(), prompt, _options(prompt, objects, expand, options, names), names
+    )
 
 
-def map_rows(rows: Any, prompt: str, **options: Any) -> Any:
+def map_rows(rows: Any, prompt: str, *objects: Any, **options: Any) -> Any:
     """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
     if isinstance(rows, str):
         raise InputError("map_rows takes the rows first, and then the prompt.")
-    result = asking.ask(current_runtime(), prompt, Options.of(options | {"map": rows}), _callers_names())
+    result = asking.ask(
+        current_runtime(), prompt, Options.of(options | {"map": rows}, objects), _callers_names()
+    )
     return result.value if isinstance(result, Turn) else result
 
 

@@ -1,11 +1,12 @@
 """Every setting, on one configurable."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
 
-from traitlets import Bool, Dict, Enum, Float, Int, TraitError, Unicode
+from traitlets import Bool, Dict, Enum, Float, Int, TraitError, Unicode, validate
 from traitlets.config import Configurable
 
 from .errors import SetupError
@@ -84,5 +85,19 @@ class Interactions(Configurable):
             except (ValueError, TraitError):
                 raise SetupError(f"{variable} is {text!r}, but must be {trait.info()}.") from None
 
+    @validate("budget", "timeout", "shell_timeout", "job_timeout")
+    def _refuse_nan(self, proposal: Any) -> Any:
+        """Every comparison with NaN is false, so it would pass for any limit."""
+        if proposal["value"] is not None and math.isnan(proposal["value"]):
+            raise TraitError(f"Interactions.{proposal['trait'].name} must be a number, and nan is not one.")
+        return proposal["value"]
+
     def journal_folder(self, notebook_folder: Path) -> Path:
         return notebook_folder / Path(self.journal_dir or ".jupyter_interactions").expanduser()
+
+
+def data_folder() -> Path:
+    """The user's own folder, for what must not come from someone else or go with a project."""
+    from platformdirs import user_data_path
+
+    return user_data_path("jupyter-interactions")

@@ -5,13 +5,14 @@ import hashlib
 import io
 import json
 import wave
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 MEDIA = ("image", "audio", "video", "document")
+IMAGE_TOKENS = 1_100
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
@@ -141,17 +142,18 @@ def open_calls(steps: list[Json]) -> list[Json]:
     return [step for step in steps if step.get("type") == "function_call" and step.get("id") not in answered]
 
 
-def estimate_tokens(value: Any) -> int:
+def estimate_tokens(value: Any, media_tokens: Callable[[Json], int] = lambda _: IMAGE_TOKENS) -> int:
     """A rough count, for requests that the service did not count: four bytes of text to a token."""
     if isinstance(value, str):
         return (len(value.encode(errors="replace")) + 3) // 4
     if isinstance(value, list):
-        return sum(map(estimate_tokens, value))
+        return sum(estimate_tokens(item, media_tokens) for item in value)
     if not isinstance(value, dict):
         return 0
     if value.get("type") in MEDIA:
-        return 1_100
-    return sum(estimate_tokens(item) for name, item in value.items() if name not in ("type", "signature"))
+        return media_tokens(value)
+    counted = [item for name, item in value.items() if name not in ("type", "signature")]
+    return estimate_tokens(counted, media_tokens)
 
 
 def size_label(size: float) -> str:

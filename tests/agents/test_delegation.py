@@ -177,7 +177,8 @@ def test_privacy_budget_interrupt_and_background_cover_subagents(nb, server):
     started = time.monotonic()
     nb.interrupt()
     assert nb.finish(run).error_name == "Interrupted" and time.monotonic() - started < 5
-    nb.restart(JUPYTER_INTERACTIONS_BUDGET="0.00001")
+    nb.restart(JUPYTER_INTERACTIONS_BUDGET="0.01")
+    server.rules.insert(0, {"when": "^go on", "call": [invoke("a")], "usage": {"output": 10_000}})
     assert "budget" in nb.fails("%agent go on") and len(server.bodies) == 9
 
 

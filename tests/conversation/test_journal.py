@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from contextlib import closing
 
 import pytest
+from harness import ROOT
 
 from jupyter_interactions.conversation.database import Database
 from jupyter_interactions.conversation.journal import Journal
@@ -102,7 +104,34 @@ def test_a_full_disk_loses_nothing_once_there_is_room(new_kernel, server):
 def test_a_newer_journal_is_refused_untouched(nb, server):
     path_of(nb.folder).parent.mkdir()
     with closing(sqlite3.connect(path_of(nb.folder))) as journal:
-        journal.execute("PRAGMA user_version = 2")
+        journal.execute("PRAGMA user_version = 99")
     before = path_of(nb.folder).read_bytes()
-    assert "has format 2" in nb.fails("%gemini a")
+    assert "has format 99" in nb.fails("%gemini a")
     assert path_of(nb.folder).read_bytes() == before and not server.bodies
+
+
+def test_a_locked_journal_is_an_error_and_nothing_is_paid_again(nb, server):
+    nb.run("%gemini a", "A")
+    nb.restart()
+    nb.run("from jupyter_interactions.conversation import database\ndatabase.LOCK_SECONDS = 0.05")
+    nb.restart()
+    with closing(sqlite3.connect(path_of(nb.folder))) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        errors = [nb.fails(code, "A") for code in ("%gemini a", "%gemini --map [1] {item}", "%chain forget")]
+    nb.run(
+        "database = __import__('sys').modules['jupyter_interactions.conversation.database']\ndatabase.LOCK_SECONDS = 20"
+    )
+    assert ["database is locked" in error for error in errors] == [True] * 3
+    assert "replayed" in nb.run("%gemini a", "A").text
+    assert len(server.bodies) == 1
+
+
+def test_a_read_only_journal_of_format_1_is_read_and_left_as_it_is(tmp_path, monkeypatch):
+    shutil.copy(ROOT / "tests/fixtures/every-turn-v1/journal.sqlite", tmp_path)
+    connect = sqlite3.connect  # permissions do not bind root
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **more: connect(f"{path.as_uri()}?mode=ro", uri=True, **more)
+    )
+    database = Database(tmp_path)
+    assert database.read("SELECT count(*) FROM calls")[0][0] > 15
+    assert database.read("PRAGMA user_version") == [(1,)]

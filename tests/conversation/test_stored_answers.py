@@ -27,6 +27,7 @@ def test_every_kind_of_turn_replays_with_no_request(nb, home, store):
         for cell, code in every_turn.CELLS.items():
             if cell in every_turn.WEB_CELLS:  # these are over 12 hours old
                 nb.run("%config Interactions.offline = True")
-            assert "replayed from" in nb.run(code, cell, replies=["y", "y"]).text, cell
+            run = nb.attempt(code, cell, replies=["y", "y"])
+            assert "replayed from" in run.text and not run.error, (cell, run.error)
             values[cell] = nb.value("got")
         assert values == json.loads((STORED / "values.json").read_bytes())

@@ -212,7 +212,7 @@ def test_a_jobs_tools_run_and_approval_waits_for_jobs_wait(nb, server):
     asking = nb.run("%gemini -b -t run_python -o one ask")
     calling = nb.run("%gemini -b -t f call")
     nb.until(lambda: "answer to: 42" in calling.text and "%jobs wait" in nb.widget_text())
-    assert "noise" not in calling.text
+    assert "noise" not in calling.text and "noise" in calling.markdown
     assert "x = 7" in str(nb.run("%jobs wait", replies=["y"]).messages)
     nb.until(lambda: "answer to: 7" in asking.text)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
 
 from jupyter_interactions.errors import InputError
-from jupyter_interactions.magics.line import FLAGS, parse_line
+from jupyter_interactions.line import FLAGS, parse_line
 from jupyter_interactions.magics.transform import PromptLine, prompt_cell
 from jupyter_interactions.options import Options
 

@@ -131,10 +131,13 @@ def test_run_python_asks_and_remembers_outside_the_journal(nb, server, home):
         "image",
     ]
     assert run.markdown.count("<img") == 2 and not run.data("image/png")
-    assert "replayed" in nb.run("%gemini -t run_python go", "A", stdin=False).text and nb.value("ran") == 2
+    nb.restart()
+    assert "replayed" in nb.run("%gemini -t run_python go", "A", stdin=False).text and nb.value("ran") == 1
     shutil.rmtree(next(home.rglob("approvals")))
-    assert "nobody was there" in nb.run("%gemini -t run_python go", "A", stdin=False).text
-    assert nb.value("ran") == 2 and "nobody is there" in results(server)[0][0]
+    nb.restart()
+    run = nb.run("%gemini -t run_python go", "A", stdin=False)
+    assert "nobody was there" in run.text and "The answer stands" in run.text
+    assert not nb.value("'ran' in globals()") and len(server.bodies) == 3
 
 
 def test_always_and_yes(nb, server):

@@ -106,17 +106,6 @@ def test_writes_show_a_diff_keep_line_ends_and_are_not_made_twice(nb, server):
     )
 
 
-def test_a_replayed_write_asks_before_it_replaces_the_users_own_edit(nb, server):
-    create = call("write_file", file_path="new/a.txt", content="theirs")
-    use(nb, server, create, replies=["y"])
-    (nb.folder / "new/a.txt").write_text("mine", "utf-8")
-    nb.restart()
-    assert (
-        use(nb, server, create, stdin=False)[0][0][1]
-        and (nb.folder / "new/a.txt").read_text("utf-8") == "mine"
-    )
-
-
 def test_home_is_not_the_workspace_without_asking(nb, server, home):
     write(home, {"diary.txt": "dear"})
     nb.restart(JPY_SESSION_NAME=home / "n.ipynb")

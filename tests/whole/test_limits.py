@@ -22,7 +22,7 @@ CASES = {
     "%gemini @text": "4 MB",
     "%gemini {text}": "4 MB",
     "ask(text)": "4 MB",
-    "ask(' '.join(f'@{n}.png' for n in 'abcdefgh'))": "70 MB",
+    "ask(' '.join(f'@{n}.png' for n in 'abcdefgh'), expand=True)": "70 MB",
     "%gemini --map many {n}": "1,000,000",
     "%gemini --map range(10**12) {item}": "1,000,000",
     "%chain record big.jsonl": "500 MB",

@@ -9,20 +9,35 @@ from collections import Counter
 import pytest
 from harness import call, said
 
-from jupyter_interactions.steps import text_in
+from jupyter_interactions.conversation.spending import price
+from jupyter_interactions.server import Script, Server
+from jupyter_interactions.steps import Usage, text_in
 
 SIZE = int(os.environ.get("SOAK", 80))
 SEED = int(os.environ.get("SOAK_SEED", 1))
 STREAM_FAULTS = ["cut", "reset", "stall", "malformed", "error_event", "bare_error"]
-SET_UP = """
-from jupyter_interactions import ask, configure, map_rows
-configure(timeout=0.7, budget=None)
+KEY = "dummy-key-that-is-long-enough"
+MODEL = "gemini-3.8-flash"
+DEAR = {"input": 100_000, "output": 1000}
+SET_UP = f"""
+import os
+from jupyter_interactions import ServiceError, ask, configure, map_rows
+configure(timeout=0.7, budget=None, model={MODEL!r})
+key = os.environ["GEMINI_API_KEY"]
 def note(word: str) -> str:
     "Write a word down."
     with open("calls.txt", "a", encoding="utf-8") as file:
         file.write(word + "\\n")
     return word
 """
+
+
+@pytest.fixture
+def server():
+    with Server(Script(), token=KEY, remember=100_000) as running:
+        running.rules, running.bodies = running.service.source.rules, running.service.bodies
+        running.quirks = running.service.quirks
+        yield running
 
 
 def whole(prompt):
@@ -35,6 +50,7 @@ class Weather:
     def __init__(self, server):
         self.server, self.chance = server, random.Random(SEED)
         self.faults, self.jobs, self.histories = Counter(), Counter(), {}
+        self.dear_answers = Counter()
 
     def __call__(self, request):
         prompt, chance = request.prompt, self.chance
@@ -44,6 +60,16 @@ class Weather:
         )
         calls = [call("note", word=f"{prompt} {rounds} {n}") for n in range(2)]
         reply = {"call": calls} if prompt.startswith("tools") and rounds < 4 else {"say": whole(prompt)}
+        if (
+            prompt.startswith("acts")
+            and request.history[-1]["type"] == "user_input"
+            and len(said(request)) == 1
+        ):
+            command = call("run_shell_command", command=f"echo '{prompt}' >> acts.txt")
+            reply = {"call": [call("inspect_variable", name="key"), command]}
+        if prompt.startswith("dear"):  # with no faults, so that what the service would bill is known
+            self.dear_answers[prompt.partition(";")[0]] += 1
+            return {"say": "Dear.", "usage": DEAR, "delay": 0.02}
         reply |= {"think": "**Hm**", "chunks": 8, "pace": 0.003}
         kind = (
             chance.choice([429, 500, 503, "expired", "unknown step", *STREAM_FAULTS])
@@ -70,6 +96,15 @@ def plan(kind, prompt, parent):
     if kind == "rows":
         items = [f"{prompt} row {n}" for n in range(6)]
         return f"got = [row['answer'] for row in map_rows({items}, '{{item}}')]", list(map(whole, items))
+    if kind == "acts":
+        return f"got = ask({prompt!r}, key, agent='main', alone=True, yes=True).text", whole(prompt)
+    if kind == "private":
+        chain = f"chain={prompt!r}"
+        first, second = (
+            f"ask('SECRET {prompt}', no_store=True, {chain})",
+            f"ask({prompt!r}, 'SECRET', {chain})",
+        )
+        return f"try: {first}\nexcept ServiceError: pass\ngot = {second}.text", whole(prompt)
     place = f"after={parent!r}" if parent else "new=True"
     more = {"turn": "", "tools": ", tools=[note]", "job": ", background=True"}[kind]
     ask = f"ask({prompt!r}, {place}{more})" + ".turn()" * (kind == "job")
@@ -77,13 +112,13 @@ def plan(kind, prompt, parent):
 
 
 @pytest.mark.timeout(240 + SIZE * 2)
-def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
+def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder, home):
     server.rules.append(weather := Weather(server))
     chance, events, finished = random.Random(SEED), Counter(), []
     calls = folder / "calls.txt"
 
     def fresh_kernel():
-        kernel = new_kernel()
+        kernel = new_kernel(GEMINI_API_KEY=KEY)
         kernel.run(
             SET_UP
             + "ask('warm', alone=True, dry_run=True, quiet=True)\nimport jupyter_interactions.api.client"
@@ -99,7 +134,7 @@ def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
         kernel.value(
             "globals().update(got=None)"
         )  # apart from the cell, which an interrupt may stop before its first line
-        run = kernel.start(code, cell)
+        run = kernel.start(code, cell, stdin="yes=True" not in code)  # nobody allows an act a second time
         if blow:
             kernel.until(lambda: any(message["msg_type"] == "execute_input" for message in run.messages))
             time.sleep(0.01 + chance.random() * 0.12)
@@ -114,6 +149,7 @@ def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
             kernel.finish(run, timeout=60)
         words = calls.read_text("utf-8").splitlines()
         assert len(words) == len(set(words)), "a tool ran twice in one turn"
+        assert KEY not in str(run.outputs)
         if "its id never came back" in run.error:
             events["job in doubt, and said so"] += 1
             return None
@@ -127,16 +163,26 @@ def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
             assert got == wanted or (blow and got is None)
         return got == wanted and not blow
 
+    def spend_a_budget(name):
+        """Rows of 16 cents each, with $3 more than the kernel has spent."""
+        spent = "get_ipython()._jupyter_interactions.cells.runtime.ledger.charged"
+        kernel.run(f"configure(budget={spent} + 3)")
+        assert "budget" in kernel.fails(f"map_rows(range(60), '{name}; {{item}}', 'shared')")
+        kernel.run("configure(budget=None)")
+        assert 2.7 <= weather.dear_answers[name] * price(MODEL, Usage(**DEAR), None) <= 3.3
+
     kernel, parent, history = fresh_kernel(), None, ()
     for number in range(SIZE):
-        kind = chance.choices(["turn", "tools", "rows", "job"], [5, 2, 1, 2])[0]
+        if number % 40 == 20:
+            spend_a_budget(f"dear {number}")
+        kind = chance.choices(["turn", "tools", "rows", "job", "acts", "private"], [5, 2, 1, 2, 2, 1])[0]
         prompt, cell = f"{kind} {number};", f"cell{number}"
         parent, history = (parent, history) if number % 12 else (None, ())
         code, wanted = plan(kind, prompt, parent)
         outcome = next(done for done in (attempt(code, cell, wanted) for _ in range(40)) if done is not False)
         if outcome:
-            finished.append((code, cell, wanted))
-        if outcome and kind != "rows":
+            finished.append((kind, code, cell, wanted))
+        if outcome and kind in ("turn", "tools", "job"):
             assert weather.histories[prompt] == {(*history, prompt)}
             parent, history = kernel.value("turn.id"), (*history, prompt)
 
@@ -145,8 +191,15 @@ def test_nothing_is_lost_doubled_or_passed_as_whole(server, new_kernel, folder):
     kernel.kill()
     kernel, sent = fresh_kernel(), len(server.bodies)
     kernel.run("configure(offline=True)")
-    for code, cell, wanted in finished:
-        kernel.run(code, cell)
-        assert kernel.value("got") == wanted
+    for kind, code, cell, wanted in finished:
+        run = kernel.attempt(code, cell, stdin=kind != "acts")
+        if not (kind == "private" and run.error_name == "OfflineError"):  # its first prompt may have failed
+            assert not run.error and kernel.value("got") == wanted, run.error
+    acts = (folder / "acts.txt").read_text("utf-8").splitlines()
+    assert len(acts) == len(set(acts)), "an act was done twice"
+    assert all(body.get("store") is False for body in server.bodies if "SECRET" in str(body))
+    assert KEY not in str(server.bodies)
+    files = [path for place in (folder, home) for path in place.rglob("*") if path.is_file()]
+    assert not [path for path in files if KEY.encode() in path.read_bytes()]
     assert len(server.bodies) == sent and len(finished) > SIZE * 0.95
     print(f"{len(finished)} of {SIZE} finished; requests by fault: {dict(weather.faults)}; {dict(events)}")

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from ..conversation.exchange import Exchange
 from ..conversation.loop import Outcome, conclude, count_replay
-from ..conversation.scope import Call, ToolError, next_key
+from ..conversation.scope import Call, Question, ToolError
 from ..conversation.transcript import Transcript
 from ..errors import missing_extra
+from ..masking import mask
 from ..steps import Json, answer_text, digest, model_output, text_in
 from ..tools.approval import Approvals
 from ..tools.functions import LARGEST_RESULT, bounded
@@ -29,14 +30,19 @@ async def run_remote(
     scope, task, remote = call.scope, text_in(step["content"]), agent.remote or {}
     if call.recipe.private:
         raise ToolError(f"@{agent.name} runs on another server, which --no-store cannot bind.")
+    if call.recipe.endpoint.kind == "local" and not named:
+        raise ToolError(
+            f"@{agent.name} runs on another server, and this conversation stays on the local model."
+        )
     if any(block["type"] != "text" for block in step["content"]):
         raise ToolError(f"@{agent.name} is a remote agent, and takes only text.")
-    key = next_key(scope.ordinals, digest("a2a", remote, task))
+    key = scope.ordinals.next_key(digest("a2a", remote, task))
     exchange = Exchange(
         None, [step], "a2a", {"agent": agent.name}, key, model=f"@{agent.name}", source="via A2A"
     )
     if not call.recipe.fresh and scope.memory.recall(exchange):
         count_replay(scope, exchange, transcript)
+        call.transcript.not_repeated[call.id] = exchange.created
     else:
         if scope.settings.offline:
             raise scope.memory.explain_miss(exchange, call.recipe.fresh, False)
@@ -45,11 +51,11 @@ async def run_remote(
         what, definition = f"the remote agent {agent.name}", json.dumps(remote, indent=2)
         if agent.origin == "project" and not await approvals.consent(scope, transcript, what, definition):
             raise ToolError(f"The project defines {what}, and the user has not consented to it.")
-        if not named:
-            await approvals.require(call, f"@{agent.name}", f"wants to send this to {what}:", task)
-        transcript.begin()
-        assert agent.path
-        exchange.steps = [model_output(await _send(remote, task, agent.path.parents[2]))]
+        question = Question(call.recipe.who, f"wants to send this to {what}:", task)
+        async with approvals.acting(call, f"@{agent.name}", question, trusted=named):
+            transcript.begin()
+            assert agent.path
+            exchange.steps = [model_output(await _send(remote, mask(task), agent.path.parents[2]))]
         exchange.created, exchange.cost = round(time.time(), 3), None
         scope.memory.keep(exchange.seal())
         transcript.model, transcript.source = exchange.model, exchange.source

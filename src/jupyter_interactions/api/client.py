@@ -20,6 +20,7 @@ from google.genai._gaos.models import CreateInteractionRequest
 from google.genai._interactions import APIError
 
 from ..errors import ServiceError, SetupError
+from ..masking import mask, remember_key
 from ..steps import Json, digest
 from . import failures
 from .fold import Fold
@@ -34,6 +35,7 @@ warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is expe
 class Client:
     def __init__(self, url: str, key: str | None, *, vertex: bool = False, **transport: Any) -> None:
         self._key = key
+        remember_key(key or "")
         self.account = digest(url, key)
         """Tells one key's uploads from another's."""
         self._place = httpx2.URL(url).netloc.decode() if url else "Google's API"
@@ -66,7 +68,7 @@ class Client:
             )
         with self.errors(timeout):
             call = self.sdk.interactions.with_streaming_response.create(
-                request=self._templates[shape], extra_body=body, timeout=timeout
+                request=self._templates[shape], extra_body=mask(body), timeout=timeout
             )
             await self._read(call, fold, changed)
 

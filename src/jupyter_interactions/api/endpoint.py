@@ -9,12 +9,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..errors import SetupError
+from ..masking import KEY_NAMES
 from ..settings import Interactions
 from ..steps import digest
 from ..text_files import decode
 
 EMBEDDED = ("local", "scripted")
-KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")  # in the SDK's order
 NO_KEY = (
     "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
     "put it in a .env file.\nWith no key, use the local model: add `-m local`, or run "

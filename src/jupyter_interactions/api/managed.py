@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+from ..masking import mask
 from ..steps import Json
 from . import failures
 from .retry import with_retries
@@ -28,7 +29,7 @@ class Managed:
         return await self._pages("agents", self._agents.list)
 
     async def publish(self, agent: Json) -> None:
-        await self._call(partial(self._agents.create, **agent))
+        await self._call(partial(self._agents.create, **mask(agent)))
 
     async def unpublish(self, id: str) -> None:
         await self._call(partial(self._agents.delete, id))

@@ -25,6 +25,7 @@ class Throttle:
         self._cut = self._narrowed = time.monotonic()
         self._measured = False
         self._next = 0.0
+        self._closed = False
         self._queue, self._landed = asyncio.Lock(), asyncio.Event()
 
     @property
@@ -40,6 +41,8 @@ class Throttle:
             await asyncio.sleep(BREATH)
             while (pause := self._next - time.monotonic()) > 0:
                 await asyncio.sleep(pause)
+            if self._closed:
+                await asyncio.Future()  # until the run cancels it
             started = time.monotonic()
             self._next, self._flying, self._sent = started + 1 / self.rate, self._flying + 1, self._sent + 1
         try:
@@ -53,6 +56,13 @@ class Throttle:
         finally:
             self._flying -= 1
             self._landed.set()
+
+    async def close(self) -> None:
+        """Send no more, and wait for the requests that have been sent."""
+        self._closed = True
+        while self._flying:
+            self._landed.clear()
+            await self._landed.wait()
 
     def _back_off(self, error: ServiceError, started: float) -> None:
         """Only a request that was sent after the last cut says anything new."""

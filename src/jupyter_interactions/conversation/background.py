@@ -1,7 +1,7 @@
 """Sends a job's request to run on the service, and journals its id so that it is never sent twice."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ from ..api.fold import Fold
 from ..api.retry import with_retries
 from ..errors import InteractionsError, JobError, ServiceError
 from ..steps import Json, answer_text, estimate_tokens
+from .budget import Reservation
 from .delivery import Delivery, request_body
 from .exchange import Exchange
 from .following import Follower
@@ -50,8 +51,7 @@ class BackgroundDelivery(Delivery):
             raise JobError(MAY_BE_RUNNING)
         self._ticket.stoppers.add(self._stop)
         try:
-            with self.scope.ledger.reserving(0 if self._found else self.recipe.likely_cost):
-                await super().run()
+            await super().run()
         except ServiceError:
             if self.fold.done:  # it ended, badly
                 self._store.drop(self.draft.key)
@@ -73,9 +73,13 @@ class BackgroundDelivery(Delivery):
     def body(self, route: Json) -> Json:
         return request_body(self.recipe, route, background=True) | self._environment
 
-    def _check_budget(self) -> None:
-        if self._hop >= len(self._pending.remotes):  # else it has been paid for
-            super()._check_budget()
+    def _reserve(self, reservation: Reservation) -> AbstractAsyncContextManager[None]:
+        def on_wait(reason: str) -> None:
+            self.transcript.wait(reason)
+            self._ticket.accept()  # so that its cell need not wait
+
+        budget = self.scope.budget
+        return budget.hold(reservation) if self._found else budget.reserve(reservation, on_wait)
 
     async def _first_request(self, client: "Client") -> Json:
         if self._found:

@@ -1,5 +1,6 @@
 """Many isolated turns: those that the journal holds are read in bulk, and the rest are asked together."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -7,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..api.throttle import Throttle
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
 from ..steps import (
     Json,
@@ -14,17 +16,17 @@ from ..steps import (
     answer_text,
     clip,
     digest,
-    estimate_tokens,
     model_output,
     open_calls,
     user_input,
 )
 from .engine import all_of
+from .estimates import Estimator, is_hard_to_estimate
 from .exchange import Exchange, answer_of
 from .loop import Outcome, Performer, run_turn
 from .packing import packed_blocks, packed_recipe, unpacked
-from .scope import Recipe, Scope
-from .spending import STAND_IN, Spend, price
+from .scope import Ordinals, Recipe, Scope
+from .spending import Spend, budget_price
 from .transcript import Progress, Transcript
 
 LIKELY_OUTPUT = 300
@@ -54,12 +56,16 @@ class Batch:
     """The first row of each request that has no result yet."""
     _copies: Counter[str] = field(default_factory=Counter)
     _begun: set[str] = field(default_factory=set)
-    _sizes: int = 0
+    _sizes: list[int] = field(default_factory=list)
+    """The tokens of every tenth row."""
+    _seed: str = ""
+    _prompts: dict[str, Json] = field(default_factory=dict)
+    """The prompts of the rows that are being asked and will need an entry of their own."""
     _failures: int = 0
 
-    def survey(self) -> None:
+    def survey(self, estimator: Estimator) -> None:
         """Name each row's request. Its input is made again when it is sent, so that memory stays small."""
-        seed = digest(
+        self._seed = seed = digest(
             self.recipe.fingerprint, self.previous and self.previous.id, self.shared, self.recipe.who
         )
         for row in range(self.progress.total):
@@ -71,7 +77,8 @@ class Batch:
             else:
                 self._copies[hash] += 1
                 self.waiting.setdefault(hash, row)
-                self._sizes += estimate_tokens(blocks) * 10 if row % 10 == 0 else 0
+                if row % 10 == 0 or not self._sizes:
+                    self._sizes.append(estimator.tokens(blocks))
             self.hashes.append(hash)
 
     def recall(self, scope: Scope) -> None:
@@ -92,45 +99,70 @@ class Batch:
         self.transcript.replayed.merge(found)
         scope.ledger.replayed.merge(found)
 
-    def estimate(self) -> tuple[int, float]:
+    def estimate(self, estimator: Estimator) -> tuple[int, float]:
         """The rows that would be sent, and their likely cost: that of the answered ones, if there are any."""
         count, known = len(self.waiting.keys() - self._begun), self.transcript.replayed
         if not count or self.recipe.endpoint.embedded:
             return count, 0.0
         if known.requests and known.cost:
             return count, count * known.cost / known.requests
-        context = estimate_tokens([self.shared, self.recipe.settings]) + (
-            self.previous.usage.total if self.previous else 0
-        )
+        context = estimator.input_of(self.previous, self.recipe.settings, self.shared).input
         output = min(
             LIKELY_OUTPUT,
             self.recipe.settings.get("generation_config", {}).get("max_output_tokens", LIKELY_OUTPUT),
         )
-        usage = Usage(input=context // self.pack + self._sizes // self.progress.total, output=output)
+        usage = Usage(input=context // self.pack + sum(self._sizes) // len(self._sizes), output=output)
         tier = self.recipe.settings.get("service_tier")
-        return count, count * (price(self.recipe.model, usage, tier) or price(STAND_IN, usage, tier) or 0.0)
+        return count, count * budget_price(self.recipe.model, usage, tier)
 
     def groups(self) -> list[list[str]]:
         hashes = list(self.waiting)
         return [hashes[start : start + self.pack] for start in range(0, len(hashes), self.pack)]
 
     def request(self, group: list[str]) -> tuple[Recipe, list[Json]]:
+        """Raises `InputError` if a row is no longer what its hash was made from."""
         rows = [self.blocks(self.waiting[hash]) for hash in group]
+        if [digest(self._seed, blocks) for blocks in rows] != group:
+            raise InputError("Not sent: this row or its file changed after the run began.")
+        if self.perform or len(group) > 1:
+            self._prompts |= {hash: blocks[-1] for hash, blocks in zip(group, rows, strict=True)}
         if len(rows) == 1:
             return self.recipe, [user_input(*self.shared, *rows[0])]
         return packed_recipe(self.recipe), [user_input(*self.shared, *packed_blocks(rows))]
 
-    async def run(self, scope: Scope, workers: int) -> None:
-        queue = iter(self.groups())
+    async def run(self, scope: Scope, throttle: Throttle) -> None:
+        """An error that ends the run is raised once the requests that were sent have their answers."""
+        groups = self.groups()
+        self.progress.start()
+        if groups and scope.ledger.budget is not None and self._cost_is_unknown(groups[0]):
+            await self._ask(scope, groups.pop(0))
+        queue = iter(groups)
 
         async def work() -> None:
             for group in queue:
-                if len(group) > 1:
-                    await self._ask_together(scope, group)
-                await all_of(*(self._ask_alone(scope, hash) for hash in group if hash in self.waiting))
+                await self._ask(scope, group)
 
-        self.progress.start()
-        await all_of(*(work() for _ in range(min(workers, len(self.waiting)))))
+        workers = [asyncio.create_task(work()) for _ in range(min(throttle.concurrency, len(groups)))]
+        try:
+            await asyncio.gather(*workers)
+        except InteractionsError:
+            await throttle.close()
+            raise
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+
+    def _cost_is_unknown(self, group: list[str]) -> bool:
+        """Whether one request should go first, to learn what a document or video really costs."""
+        with suppress(InputError):
+            return not self.recipe.endpoint.embedded and is_hard_to_estimate({}, self.request(group)[1])
+        return False
+
+    async def _ask(self, scope: Scope, group: list[str]) -> None:
+        if len(group) > 1:
+            await self._ask_together(scope, group)
+        await all_of(*(self._ask_alone(scope, hash) for hash in group if hash in self.waiting))
 
     async def _ask_alone(self, scope: Scope, hash: str) -> None:
         try:
@@ -166,7 +198,7 @@ class Batch:
     async def _turn(self, scope: Scope, group: list[str]) -> tuple[Outcome, Transcript]:
         whole, own = self.transcript, Transcript(self.recipe.model)
         recipe, input = self.request(group)
-        scope = replace(scope, ordinals=Counter())
+        scope = replace(scope, ordinals=Ordinals())
         whole.children[group[0]] = own
         try:
             if self.perform:
@@ -179,6 +211,8 @@ class Batch:
             whole.paid.merge(paid)
             whole.replayed.merge(replayed)
             whole.replayed_from = max(whole.replayed_from, *(member.replayed_from for member in own.family()))
+            for member in own.family():
+                whole.not_repeated |= {f"{group[0]} {id}": done for id, done in member.not_repeated.items()}
             whole.model, whole.source = own.model or whole.model, own.source or whole.source
             for notice in (
                 notice for member in own.family() for notice in member.notices if len(whole.notices) < 8
@@ -213,9 +247,7 @@ class Batch:
 
     def _note(self, hash: str, kind: str, text: str, source: Exchange, share: int) -> Exchange:
         """A row's own entry in the journal, for an answer that came by another request."""
-        note = self.recipe.draft(
-            self.previous, [user_input(*self.blocks(self.waiting[hash])[-1:])], f"{hash}.{kind}"
-        )
+        note = self.recipe.draft(self.previous, [user_input(self._prompts[hash])], f"{hash}.{kind}")
         note.steps, note.model, note.source, note.created = (
             [model_output(text)],
             source.model,
@@ -241,6 +273,7 @@ class Batch:
         progress, copies = self.progress, self._copies[hash]
         self.results[hash] = result
         self.waiting.pop(hash, None)
+        self._prompts.pop(hash, None)
         progress.done += copies
         if isinstance(result, str):
             progress.failed += copies

@@ -13,52 +13,46 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ..errors import StorageError
+from .formats import JOURNAL, Format
 
-VERSION = 1
-FILE = "journal.sqlite"
+LOCK_SECONDS = 20
 Statement = tuple[str, Sequence[Any]]
 T = TypeVar("T")
 
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS exchanges (
-    id TEXT PRIMARY KEY, key TEXT NOT NULL, rank INTEGER NOT NULL, previous TEXT, owner TEXT NOT NULL,
-    endpoint TEXT NOT NULL, remote TEXT, settings TEXT NOT NULL, input TEXT NOT NULL, answer TEXT NOT NULL);
-CREATE INDEX IF NOT EXISTS exchanges_by_key ON exchanges (key, rank);
-CREATE TABLE IF NOT EXISTS blobs (hash TEXT PRIMARY KEY, data TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS turns (
-    id TEXT NOT NULL, notebook TEXT NOT NULL, cell TEXT NOT NULL, chain TEXT NOT NULL, data TEXT NOT NULL,
-    PRIMARY KEY (id, notebook));
-CREATE INDEX IF NOT EXISTS turns_by_cell ON turns (cell);
-CREATE TABLE IF NOT EXISTS cells (
-    cell TEXT NOT NULL, notebook TEXT NOT NULL, used REAL NOT NULL, data TEXT NOT NULL,
-    PRIMARY KEY (cell, notebook));
-CREATE TABLE IF NOT EXISTS strays (remote TEXT PRIMARY KEY, endpoint TEXT NOT NULL, owner TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS pending (key TEXT PRIMARY KEY, owner TEXT NOT NULL, data TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS uploads (
-    hash TEXT NOT NULL, account TEXT NOT NULL, uri TEXT NOT NULL, expires REAL NOT NULL,
-    PRIMARY KEY (hash, account));
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
-
 
 class Database:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, format: Format = JOURNAL) -> None:
         self.folder = folder
-        self.path = folder / FILE
+        self.path = folder / format.file
+        self._format = format
         self.problems: list[str] = []
         """What the user has yet to be told."""
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._backlog: list[Statement] = []
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether some statements wait to be written."""
+        return bool(self._backlog)
+
     def read(self, sql: str, *values: Any) -> list[Any]:
-        """The rows; none if the file cannot be read. Reading creates no file."""
-        if self._connection is None and not os.path.exists(self.path):  # noqa: PTH110 (never raises)
-            return []
-        return self._use(lambda connection: connection.execute(sql, values).fetchall(), "read") or []
+        """The rows. Reading creates no file, and a file that cannot be read is not taken for an empty one."""
+        try:
+            if self._connection is None and not self.path.exists():
+                return []
+            return self._use(lambda connection: connection.execute(sql, values).fetchall())
+        except (sqlite3.DatabaseError, OSError) as error:
+            raise StorageError(
+                f"{self.folder.name}/{self.path.name} cannot be read ({_reason(error)}), so nothing was sent.\n"
+                "Close the program that holds it, or check its permissions; then run the cell again."
+            ) from None
+
+    def write_later(self, *statements: Statement) -> None:
+        """Add these to the next transaction."""
+        with self.lock:
+            self._backlog += statements
 
     def write(self, *statements: Statement) -> bool:
         """One transaction. If it fails, it is kept and tried again with the next one."""
@@ -72,15 +66,15 @@ class Database:
             self._backlog.clear()
             return True
 
-        with self._lock:
+        with self.lock:
             self._backlog += statements
-            return bool(self._use(commit, "written"))
+            return bool(self._try(commit, "written"))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other kernels from writing between this block's reads and its one `write`."""
-        with self._lock:
-            self._use(lambda connection: connection.execute("BEGIN IMMEDIATE"), "written")
+        with self.lock:
+            self._try(lambda connection: connection.execute("BEGIN IMMEDIATE"), "written")
             try:
                 yield
             finally:
@@ -89,32 +83,36 @@ class Database:
 
     def compact(self) -> bool:
         """Rewrite the file, so that nothing deleted stays in it."""
-        return bool(self._use(lambda connection: connection.execute("VACUUM"), "compacted"))
+        return bool(self._try(lambda connection: connection.execute("VACUUM"), "compacted"))
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             if self._connection:
                 self._connection.close()
             self._connection = None
 
-    def _use(self, action: Callable[[sqlite3.Connection], T], verb: str) -> T | None:
-        with self._lock:
+    def _try(self, action: Callable[[sqlite3.Connection], T], verb: str) -> T | None:
+        """None, with a problem to report, if it fails."""
+        try:
+            return self._use(action)
+        except (sqlite3.DatabaseError, OSError) as error:
+            problem = (
+                f"The journal cannot be {verb} ({_reason(error)}), so new answers will not replay after a restart. "
+                "Free some space, or set Interactions.journal_dir to a folder that you can write to."
+            )
+            if problem not in self.problems:
+                self.problems.append(problem)
+            return None
+
+    def _use(self, action: Callable[[sqlite3.Connection], T]) -> T:
+        with self.lock:
             try:
-                try:
-                    return action(self._open())
-                except sqlite3.DatabaseError as error:
-                    if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-                        raise
-                    self._set_aside()
-                    return action(self._open())
-            except (sqlite3.DatabaseError, OSError) as error:
-                reason = getattr(error, "strerror", None) or error
-                problem = (
-                    f"The journal cannot be {verb} ({reason}), so new answers will not replay after a restart. "
-                    "Free some space, or set Interactions.journal_dir to a folder that you can write to."
-                )
-                self.problems += [] if problem in self.problems else [problem]
-                return None
+                return action(self._open())
+            except sqlite3.DatabaseError as error:
+                if error.sqlite_errorcode & 0xFF not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                    raise
+                self._set_aside()
+                return action(self._open())
 
     def _open(self) -> sqlite3.Connection:
         if self._connection and self._inode == _inode(self.path):  # it may have been deleted or set aside
@@ -126,23 +124,45 @@ class Database:
                 (self.folder / ".gitignore").write_text("*\n", "utf-8")
             self.path.touch(mode=0o600)
         self._inode = _inode(self.path)
-        connection = sqlite3.connect(self.path, timeout=20, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
-            version = connection.execute("PRAGMA user_version").fetchone()[0]
-            if version > VERSION:
+            version = _version(connection)
+            if version > self._format.version:
                 raise StorageError(
                     f"The journal in {self.folder.name} has format {version}, and this release reads format "
-                    f"{VERSION}. It was left untouched.\nUpgrade jupyter-interactions, or set "
+                    f"{self._format.version}. It was left untouched.\nUpgrade jupyter-interactions, or set "
                     "Interactions.journal_dir to another folder."
                 )
             connection.execute("PRAGMA secure_delete = ON")
-            if version == 0:
-                connection.executescript(_SCHEMA)
+            if not self._format.durable:
+                connection.execute("PRAGMA synchronous = OFF")
+            if version < self._format.version:
+                self._upgrade(connection)
         except BaseException:
             connection.close()
             raise
         self._connection = connection
         return connection
+
+    def _upgrade(self, connection: sqlite3.Connection) -> None:
+        """In one transaction. A file that is read-only gets its new tables in memory, so that it still replays."""
+
+        def apply_steps(schema: str) -> None:
+            for step in self._format.steps[_version(connection) :]:
+                for statement in step.format(schema=schema).split(";"):
+                    connection.execute(statement)
+
+        try:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                apply_steps("main")
+                connection.execute(f"PRAGMA user_version = {self._format.version}")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_READONLY or _version(connection) == 0:
+                raise
+            apply_steps("temp")
 
     def _set_aside(self) -> None:
         self.close()
@@ -154,6 +174,14 @@ class Database:
                 f"The journal was damaged, so a new one was started. The old file is kept as {self.folder.name}/"
                 f"{kept.name}; sqlite3's .recover command may rescue its answers."
             )
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
 
 
 def _inode(path: Path) -> int:

@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,9 +13,11 @@ from ..api.fold import Fold
 from ..api.retry import with_retries
 from ..errors import ServiceError
 from ..steps import Json, Usage, estimate_tokens
-from .exchange import Exchange, as_text
+from .budget import CostsSeen, RequestKind, Reservation
+from .estimates import LONGEST_INPUT, LONGEST_OUTPUT, is_hard_to_estimate
+from .exchange import Exchange, as_text, lacks_results
 from .scope import Recipe, Scope
-from .spending import price
+from .spending import budget_price, price
 from .transcript import Transcript
 from .uploads import large_blocks
 
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from ..api.client import Client
 
 MOST_HOPS = 64
+COSTLY_AGENT_RUN = 3.25
+"""Dollars. A sandbox agent mostly costs far less, but until one has ended that is not known."""
 WEB_SECONDS = 12 * 3600
 _WEB_STEPS = ("google_search_call", "url_context_call", "google_maps_call")
 _NOT_ABOUT_HISTORY = re.compile(
@@ -35,13 +40,16 @@ def routes(recipe: Recipe, draft: Exchange) -> Iterator[tuple[Json, str]]:
     held = None if recipe.private else draft.previous
     while held is not None and not (held.remote and held.endpoint == draft.endpoint):
         held = held.previous
-    if held is not None:
-        yield {"previous_interaction_id": held.remote, "input": draft.history(since=held)}, ""
+    if held is not None and not lacks_results(unsent := draft.history(since=held)):
+        yield {"previous_interaction_id": held.remote, "input": unsent}, ""
     history = draft.history()
-    notice = "History resent from the journal" + (": the server no longer had it." if held else ".")
-    yield {"input": history}, notice if draft.previous and not recipe.private else ""
-    if draft.previous is not None:
+    if lacks_results(history):
+        notice = "The recording does not hold what the tools returned, so the conversation was sent as text."
+    else:
+        notice = "History resent from the journal" + (": the server no longer had it." if held else ".")
+        yield {"input": history}, notice if draft.previous and not recipe.private else ""
         notice = "The model refused the stored steps, so it carried on from the text of the conversation."
+    if draft.previous is not None:
         plain = as_text(history, keep_media=True)
         if plain != history:
             yield {"input": plain}, notice
@@ -64,15 +72,49 @@ class Delivery:
         self.transcript = transcript
         self.fold = Fold()
         self._remotes: list[str] = []
+        self._noted_remote: str | None = None
+        self._charged = 0.0
+        self._begun = False
         flex = recipe.settings.get("service_tier") == "flex"
         self.timeout = scope.settings.timeout * (4 if flex else 1)
 
     async def run(self) -> None:
+        self.transcript.begin()
+        if self.recipe.endpoint.embedded:
+            await self._deliver()
+            return
+        reservation, ledger = self._reservation(), self.scope.ledger
+        async with self._reserve(reservation):
+            await self._deliver()
+            reservation.seen.add(max(0.0, self._charged - reservation.least))
+            output, model = self.draft.usage.output + self.draft.usage.thought, self.recipe.model
+            ledger.longest_output[model] = max(ledger.longest_output[model], output)
+
+    def _reservation(self) -> Reservation:
+        scope, recipe, draft = self.scope, self.recipe, self.draft
+        hard = is_hard_to_estimate(recipe.settings, draft.input)
+        seen = scope.cell.costs.setdefault((recipe.fingerprint, hard), CostsSeen())
+        if "agent" in recipe.settings:
+            return Reservation("managed agent", recipe.likely_cost, COSTLY_AGENT_RUN, seen)
+        cost = partial(budget_price, recipe.model, tier=recipe.settings.get("service_tier"))
+        read = scope.estimator.input_of(draft.previous, recipe.settings, draft.input)
+        most_read = LONGEST_INPUT if hard else read.input + 3 * estimate_tokens(draft.input)  # a token a byte
+        most_written = recipe.settings.get("generation_config", {}).get("max_output_tokens", LONGEST_OUTPUT)
+
+        def longest_output() -> float:
+            return cost(Usage(output=min(most_written, scope.ledger.longest_output[recipe.model])))
+
+        kind: RequestKind = "job" if scope.ticket else "prompt"
+        worst = cost(Usage(input=min(most_read, LONGEST_INPUT), output=most_written))
+        return Reservation(kind, cost(read), worst, seen, longest_output)
+
+    def _reserve(self, reservation: Reservation) -> AbstractAsyncContextManager[None]:
+        return self.scope.budget.reserve(reservation, self.transcript.wait)
+
+    async def _deliver(self) -> None:
         draft, started = self.draft, time.monotonic()
-        self._check_budget()
         self.transcript.rounds.append(self.fold.steps)
         self.transcript.answer = self.fold.steps
-        self.transcript.begin()
         try:
             await self._answer(await self.scope.client(self.recipe.endpoint))
             final = self.fold.interaction
@@ -97,7 +139,6 @@ class Delivery:
                 return
             if not self.recipe.private:
                 body = self.body({"previous_interaction_id": self.fold.interaction.get("id")})
-            self._check_budget()
             self.fold.next_hop()
             await self._request(client, body | {"continuation_token": token})
 
@@ -138,7 +179,8 @@ class Delivery:
         await with_retries(send, self.scope.settings.retries, self.transcript.wait)
 
     async def _attempt(self, client: "Client", body: Json) -> None:
-        self._check_budget()  # it may have been spent while this request waited
+        if not (self._begun or self.recipe.endpoint.embedded):
+            self.scope.ledger.check()  # it may have been spent while this request waited for its turn
         before = estimate_tokens(self.fold.steps)
         try:
             await client.create(body, self.fold, self._changed, self.timeout)
@@ -159,11 +201,10 @@ class Delivery:
             raise
         self._account(before)
 
-    def _check_budget(self) -> None:
-        if not self.recipe.endpoint.embedded:
-            self.scope.ledger.check()
-
     def _changed(self) -> None:
+        remote = self.fold.interaction.get("id")
+        if remote and remote != self._noted_remote:
+            self._note_remote(remote)
         host = self.recipe.endpoint.host
         self.draft.source = self.transcript.source = self.fold.source or (host and f"via {host}")
         self.draft.model = self.transcript.model = str(
@@ -171,7 +212,13 @@ class Delivery:
         )
         self.transcript.changed()
 
+    def _note_remote(self, remote: str) -> None:
+        self._noted_remote, memory = remote, self.scope.memory
+        if not (self.recipe.private or self.recipe.endpoint.embedded):
+            memory.sent.add(remote, self.draft.endpoint, memory.owner, self.scope.cell.id)
+
     def _account(self, tokens_before: int = 0) -> None:
+        self._begun = True
         draft, final = self.draft, self.fold.interaction
         if final.get("id") and not self.recipe.private:
             self._remotes.append(final["id"])
@@ -179,8 +226,7 @@ class Delivery:
         usage = Usage.from_wire(wire)
         estimated = not usage.total
         if estimated:
-            context = draft.previous.usage.total if draft.previous else 0
-            read = context + estimate_tokens([draft.input, self.recipe.settings])
+            read = self.scope.estimator.input_of(draft.previous, self.recipe.settings, draft.input).input
             usage = Usage(input=read, output=estimate_tokens(self.fold.steps) - tokens_before)
         model = draft.model or self.recipe.model
         free = self.recipe.endpoint.embedded or draft.source.startswith("local")
@@ -190,7 +236,7 @@ class Delivery:
         draft.cost = None if priced is None or draft.cost is None else draft.cost + priced
         self.transcript.paid.add(usage, priced, estimated)
         name = model if not draft.source or model == draft.source else f"{model} ({draft.source})"
-        self.scope.ledger.add(name, usage, priced, estimated)
+        self._charged += self.scope.ledger.add(name, usage, priced, estimated)
 
 
 def _final_status(fold: Fold) -> str:

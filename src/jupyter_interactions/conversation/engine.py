@@ -7,6 +7,8 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, Generic, TypeVar
 
+from ..errors import InteractionsError
+
 T = TypeVar("T")
 
 
@@ -80,12 +82,29 @@ class Engine:
 
 
 async def all_of(*coroutines: Coroutine[Any, Any, T]) -> list[T]:
-    """Run together. The first failure stops the others, and is raised as itself."""
+    """Run together, and raise the first failure as itself.
+
+    One of our own errors lets the others finish first, since their requests are paid for. Any other stops them.
+    """
+    failures: list[BaseException] = []
+
+    async def run(coroutine: Coroutine[Any, Any, T]) -> list[T]:
+        try:
+            return [await coroutine]
+        except InteractionsError as error:
+            failures.append(error)
+            return []
+
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(coroutine) for coroutine in coroutines]
+            tasks = [group.create_task(run(coroutine)) for coroutine in coroutines]
     except ExceptionGroup as errors:
-        first = errors.exceptions[0]
-    else:
-        return [task.result() for task in tasks]
-    raise first  # out here, since IPython prints a whole traceback for an error with a group behind it
+        failures.insert(0, errors.exceptions[0])
+    finally:
+        for coroutine in coroutines:  # one that was stopped before it began
+            coroutine.close()
+    if failures:
+        raise failures[
+            0
+        ]  # out here, since IPython prints a whole traceback for an error with a group behind it
+    return [task.result()[0] for task in tasks]

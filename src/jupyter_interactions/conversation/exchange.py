@@ -5,6 +5,9 @@ from typing import Any
 
 from ..steps import Json, Usage, digest, model_output, text_block, text_in, user_input
 
+NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
+"""Stands for a tool's result, of which a recording holds only a digest."""
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Exchange:
@@ -78,6 +81,10 @@ def answer_of(exchange: Exchange) -> Json:
 def take_answer(exchange: Exchange, answer: Json) -> None:
     for name in ANSWER_FIELDS:
         setattr(exchange, name, Usage(**answer[name]) if name == "usage" else answer.get(name))
+
+
+def lacks_results(steps: list[Json]) -> bool:
+    return any(step.get("result") == NOT_KEPT for step in steps)
 
 
 def as_text(history: list[Json], keep_media: bool) -> list[Json]:

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..errors import StorageError
+from ..masking import mask
 from ..steps import Json
 from .database import Database, Statement
 from .exchange import Exchange, answer_of, take_answer
+from .ownership import Owner
 
 BLOB_LENGTH = 2048
 _NEXT_RANK = "(SELECT coalesce(max(rank), 0) + 1 FROM exchanges WHERE key = ?2)"
@@ -29,7 +31,7 @@ class Journal:
                 return {"$literal": list(shrunk.items())} if "$blob" in item or "$literal" in item else shrunk
             return [shrink(part) for part in item] if isinstance(item, list) else item
 
-        return json.dumps(shrink(value), separators=(",", ":"))
+        return json.dumps(shrink(mask(value)), separators=(",", ":"))
 
     def unpack(self, text: str) -> Any:
         def restore(item: Json) -> Any:
@@ -44,15 +46,15 @@ class Journal:
 
         return json.loads(text, object_hook=restore) if '{"$' in text else json.loads(text)
 
-    def add(self, exchange: Exchange, owner: str, *, replayable: bool = True) -> list[Statement]:
+    def add(self, exchange: Exchange, owner: Owner, *, replayable: bool = True) -> list[Statement]:
         """The statements that store an exchange; if replayable, as the one that its key replays."""
         writes: list[Statement] = []
-        settings = json.dumps({"$blob": _blob(json.dumps(exchange.settings), writes)})
+        settings = json.dumps({"$blob": _blob(json.dumps(mask(exchange.settings)), writes)})
         row = (
             exchange.id,
             exchange.key if replayable else "",
             exchange.previous and exchange.previous.id,
-            owner,
+            str(owner),
             exchange.endpoint,
             exchange.remote,
             settings,
@@ -75,6 +77,19 @@ class Journal:
     def remote(self, id: str) -> str | None:
         rows = self.database.read("SELECT remote FROM exchanges WHERE id = ?", id)
         return rows[0][0] if rows else None
+
+    def notebook_of(self, id: str) -> str | None:
+        """The notebook that first stored an exchange."""
+        rows = self.database.read("SELECT owner FROM exchanges WHERE id = ?", id)
+        return Owner.parse(rows[0][0]).notebook if rows else None
+
+    def latest_with_keys(self, keys: Sequence[str]) -> list[Exchange]:
+        """The exchanges that these keys replay, newest first, without their history."""
+        found = []
+        for key, id, _, answer in self.answers(keys):
+            ((input,),) = self.database.read("SELECT input FROM exchanges WHERE id = ?", id)
+            found.append(Exchange(None, self.unpack(input), key=key, id=id, created=answer["created"]))
+        return sorted(found, key=lambda exchange: -exchange.created)
 
     def load(self, id: str | None, known: dict[str, Exchange]) -> Exchange | None:
         """An exchange with all before it, which are added to `known`. Raises `LookupError` if one is gone."""

@@ -8,11 +8,12 @@ from typing import Any
 from ..errors import AnswerError, InteractionsError, RoundLimitError
 from ..steps import Json, answer_text, clip, open_calls, text_block, user_input
 from .background import BackgroundDelivery
+from .calls import run_calls
 from .delivery import Delivery
-from .engine import all_of
 from .exchange import Exchange
+from .later_edits import input_before_edits
 from .pending import PendingStore
-from .scope import Call, Recipe, Scope, ToolError, next_key
+from .scope import Recipe, Scope
 from .transcript import Transcript
 
 
@@ -70,6 +71,8 @@ async def _rounds(
     first_hash: str | None,
 ) -> Outcome:
     rounds, repaired = 0, False
+    if recipe.attached:
+        input = input_before_edits(scope, recipe.opening(), tip, input)
     while True:
         current, known = (recipe, None) if rounds or repaired else (recipe.opening(), first_hash)
         request_hash = known or current.request_hash(tip, input)
@@ -84,7 +87,7 @@ async def _rounds(
                     f"Narrow the task, or allow more: %config Interactions.max_rounds = {rounds * 2}"
                 )
             rounds += 1
-            input = await _run_calls(calls, scope, recipe, transcript, replayed)
+            input = await run_calls(tip, calls, scope, recipe, transcript, replayed)
             continue
         text = answer_text(tip.steps)
         try:
@@ -110,7 +113,7 @@ async def _exchange(
     transcript: Transcript,
     request_hash: str,
 ) -> tuple[Exchange, bool]:
-    draft = recipe.draft(previous, input, next_key(scope.ordinals, request_hash))
+    draft = recipe.draft(previous, input, scope.ordinals.next_key(request_hash))
     resumed = scope.ticket is not None and PendingStore(scope.memory.journal).owner(draft.key)  # from --fresh
     replayed = not (recipe.fresh or (resumed and not scope.settings.offline)) and scope.memory.recall(draft)
     if replayed:
@@ -123,8 +126,7 @@ async def _exchange(
                 raise scope.memory.explain_miss(draft, recipe.fresh, recipe.private)
             await (BackgroundDelivery if scope.ticket else Delivery)(scope, recipe, draft, transcript).run()
         except (InteractionsError, asyncio.CancelledError):
-            if draft.key == f"{request_hash}.{scope.ordinals[request_hash]}":
-                scope.ordinals[request_hash] -= 1  # so that a retry in this cell is the one replayed
+            scope.ordinals.give_back(draft.key)
             raise
         scope.memory.keep(draft)
     transcript.exchanges.append(draft)
@@ -134,42 +136,3 @@ async def _exchange(
 def count_replay(scope: Scope, exchange: Exchange, transcript: Transcript) -> None:
     transcript.count_replay(exchange)
     scope.ledger.replayed.add(exchange.usage, exchange.cost)
-
-
-async def _run_calls(
-    calls: list[Json], scope: Scope, recipe: Recipe, transcript: Transcript, replayed: bool
-) -> list[Json]:
-    """All results of a round, in the order of the calls."""
-    shown: list[Json] = []
-    transcript.rounds.append(shown)
-    transcript.answer = []
-    transcript.begin()
-
-    async def answer(step: Json) -> Json:
-        name = str(step.get("name"))
-        result: Json = {"type": "function_result", "call_id": step.get("id"), "name": name, "is_error": False}
-        try:
-            if (tool := recipe.tools.get(name.removeprefix("default_api:"))) is None:
-                raise ToolError(
-                    f"There is no tool {name} in this turn. Tools: {', '.join(recipe.tools) or 'none'}."
-                )
-            call = Call(str(step.get("id")), step.get("arguments") or {}, scope, recipe, transcript, replayed)
-            result["result"] = await tool.run(call) or "(no output)"
-        except ToolError as error:
-            result |= {"result": error.result or str(error) or "It failed.", "is_error": True}
-        shown.append(result)
-        transcript.changed()
-        return result
-
-    results: list[Json] = []
-    together: list[Json] = []
-    for step in calls:
-        tool = recipe.tools.get(str(step.get("name")).removeprefix("default_api:"))
-        if tool and tool.sequential:
-            results += [*await all_of(*map(answer, together)), await answer(step)]
-            together = []
-        else:
-            together.append(step)
-    results += await all_of(*map(answer, together))
-    shown[:] = results
-    return results

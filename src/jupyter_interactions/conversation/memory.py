@@ -1,25 +1,29 @@
 """Replay: the journal and the recording, as the turn loop uses them."""
 
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import OfflineError
-from ..steps import Json
+from ..steps import Json, digest
+from .call_log import CallLog
 from .database import Statement
-from .exchange import Exchange, answer_of, take_answer
+from .exchange import NOT_KEPT, Exchange, answer_of, lacks_results, take_answer
 from .journal import Journal
+from .ownership import Owner
 from .recording import Recording, differences, outline
-from .scope import Recipe, next_key
+from .scope import Recipe
+from .sent import SentLog
 from .transcript import Transcript
 
 
 @dataclass
 class Memory:
     journal: Journal
+    calls: CallLog
+    sent: SentLog
     recording: Recording | None
-    owner: str
+    owner: Owner
     """The notebook and chain that new exchanges belong to, for `%chain forget`."""
     offline: bool = False
     unsaved: dict[str, Exchange] = field(default_factory=dict)
@@ -34,15 +38,16 @@ class Memory:
             held = self.unsaved[key]
             yield key, held.id, held.remote, answer_of(held)
 
-    def holds(self, recipe: Recipe, input: list[Json]) -> bool:
-        """Whether the first request of a new conversation would replay."""
-        key = next_key(Counter(), recipe.request_hash(None, input))
+    def holds(self, recipe: Recipe, input: list[Json], previous: Exchange | None = None) -> bool:
+        """Whether a turn's first request would replay."""
+        key = f"{recipe.request_hash(previous, input)}.1"
         return bool(self.recording and key in self.recording.entries) or any(self.stored([key]))
 
     def recall(self, draft: Exchange) -> bool:
         """Fill the draft with its stored answer, if there is one."""
-        if self.recording and (entry := self.recording.entries.get(draft.key)):
+        if entry := self._recorded(draft):
             take_answer(draft, entry["answer"])
+            draft.key = entry["key"]
             draft.id, draft.remote = entry["id"], self.journal.remote(entry["id"])
             if draft.remote is None:  # kept as history, but it replays only while the recording is in use
                 self.journal.database.write(*self.journal.add(draft, self.owner, replayable=False))
@@ -52,6 +57,21 @@ class Memory:
             take_answer(draft, answer)
             return True
         return False
+
+    def _recorded(self, draft: Exchange) -> Json | None:
+        """Its line. Where some results are not known, the line that follows the same exchange and fits the rest."""
+        if self.recording is None:
+            return None
+        if not (draft.previous and lacks_results(draft.input)):
+            return self.recording.entries.get(draft.key)
+        for line in self.recording.after(draft.previous.id):
+            recorded = line["request"]["tool results"]
+            if len(recorded) == len(draft.input) and all(
+                step["result"] == NOT_KEPT or digest(step)[:12] == held
+                for step, held in zip(draft.input, recorded, strict=True)
+            ):
+                return line
+        return None
 
     def keep(self, *exchanges: Exchange) -> None:
         writes: list[Statement] = []
@@ -67,7 +87,7 @@ class Memory:
         """Note what the server stores and no exchange names, so that `%chain forget` can delete it."""
         sql = "INSERT OR IGNORE INTO strays VALUES (?, ?, ?)"
         writes: list[Statement] = [
-            (sql, (remote, endpoint, self.owner)) for remote, endpoint in remotes.items()
+            (sql, (remote, endpoint, str(self.owner))) for remote, endpoint in remotes.items()
         ]
         if writes:
             self.journal.database.write(*writes)
@@ -80,10 +100,23 @@ class Memory:
     def record(self, exchanges: list[Exchange], private: bool) -> None:
         try:
             if self.recording:
-                self.recording.add(exchanges, private)
+                self.recording.add(exchanges, private, self._about_calls)
         except OSError as error:
             problem = f"The recording cannot be written ({error.strerror}). Make it writable and run the cell again."
             self.journal.database.problems.append(problem)
+
+    def _about_calls(self, exchange: Exchange) -> Json:
+        """For a recording: the states of the files that the calls before this exchange read and changed."""
+        if exchange.previous is None or exchange.input[0]["type"] != "function_result":
+            return {}
+        calls = [self.calls.get(exchange.previous.id, position) for position in range(len(exchange.input))]
+        saw = {
+            str(position): sorted(call.saw.values())
+            for position, call in enumerate(calls)
+            if call and call.saw
+        }
+        about = {"saw": saw, "left": self.calls.states_left_by(exchange.previous.id)}
+        return {name: states for name, states in about.items() if states}
 
     def report_to(self, transcript: Transcript) -> None:
         problems = self.journal.database.problems

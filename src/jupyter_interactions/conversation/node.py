@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..steps import Json, digest
+from .cell_source import Restriction
 from .database import Statement
 from .exchange import Exchange
 from .journal import Journal
+from .ownership import is_unnamed
 
 _PLAIN = ("cell", "chain", "kind", "prompt", "own_system", "system", "private", "model", "pinned", "name", "agent",
           "exchanges", "tokens", "cost", "spliced", "job", "planning")  # fmt: skip
@@ -57,6 +59,13 @@ class Node:
         return self
 
     @property
+    def restrictions(self) -> set[Restriction]:
+        found: set[Restriction] = {"no_store"} if self.private else set()
+        if self.model == "local":
+            found.add("local")
+        return found
+
+    @property
     def moves(self) -> bool:
         return self.kind in ("turn", "new")
 
@@ -73,14 +82,34 @@ class Node:
 
 
 class NodeStore:
-    def __init__(self, journal: Journal, notebook: str) -> None:
+    def __init__(self, journal: Journal, notebook: str, cells_run: Container[str] = ()) -> None:
         self.journal = journal
         self.notebook = notebook
+        self._cells_run = cells_run
         self.known: dict[str, Node] = {}
         self._exchanges: dict[str, Exchange] = {}
 
+    def owns(self, notebook: str, cell: str) -> bool:
+        """A notebook whose name is not known owns only what its own kernel or its own cells stored."""
+        if notebook == self.notebook:
+            return True
+        both_unnamed = is_unnamed(notebook) and is_unnamed(self.notebook)
+        return both_unnamed and cell in self._cells_run and not cell.startswith("#")
+
+    def is_same_cell(self, cell: str, notebook: str) -> bool:
+        """Whether the cell with this id in that notebook is this one's, perhaps before a copy or a new name."""
+        both_unnamed = is_unnamed(notebook) and is_unnamed(self.notebook)
+        return notebook == self.notebook or both_unnamed or bool(_RANDOM_ID.fullmatch(cell))
+
     def save_cell(self, cell: str, nodes: list[Node], undone: list[str]) -> None:
         """Store the turns of a cell's latest run."""
+        run = json.dumps({"turns": [node.id for node in nodes if node.id], "undone": undone})
+        self.save_turns(
+            nodes,
+            ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell, self.notebook, time.time(), run)),
+        )
+
+    def save_turns(self, nodes: list[Node], *also: Statement) -> None:
         writes: list[Statement] = []
         for last in nodes:
             node: Node | None = last
@@ -93,11 +122,7 @@ class NodeStore:
                 )
                 writes.append((sql, row))
                 self.known[node.id], node.saved, node = node, True, node.parent
-        run = json.dumps({"turns": [node.id for node in nodes if node.id], "undone": undone})
-        writes.append(
-            ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell, self.notebook, time.time(), run))
-        )
-        self.journal.database.write(*writes)
+        self.journal.database.write(*writes, *also)
 
     def load(self, id: str) -> Node | None:
         """A turn of any notebook in this folder; None if it or one before it is gone."""
@@ -124,7 +149,7 @@ class NodeStore:
         ids: list[str] | None = list(shown) or None
         for notebook, data in self.journal.database.read(sql, cell, self.notebook):
             run = json.loads(data)
-            same_cell = notebook == self.notebook or shown or _RANDOM_ID.fullmatch(cell)  # renamed or copied
+            same_cell = shown or self.is_same_cell(cell, notebook)
             if same_cell and set(shown) <= {*run["turns"], *run["undone"]}:
                 ids = run["turns"]
                 break
@@ -133,9 +158,9 @@ class NodeStore:
 
     def latest(self, before: float) -> Node | None:
         """The last turn that this notebook made before that time."""
-        sql = "SELECT data FROM cells WHERE notebook = ? AND used < ? ORDER BY used DESC"
-        for (data,) in self.journal.database.read(sql, self.notebook, before):
-            for id in reversed(json.loads(data)["turns"]):
+        sql = "SELECT notebook, cell, data FROM cells WHERE used < ? ORDER BY used DESC"
+        for notebook, cell, data in self.journal.database.read(sql, before):
+            for id in reversed(json.loads(data)["turns"]) if self.owns(notebook, cell) else ():
                 if (node := self.load(id)) and node.kind == "turn":
                     return node
         return None
@@ -167,7 +192,7 @@ class NodeStore:
     def take_over(self, old: str) -> None:
         """Give this notebook what it made under an earlier name, so that `resume` and `forget` find it."""
         new, writes = self.notebook, list[Statement]()
-        for table in ("turns", "cells"):
+        for table in ("turns", "cells", "privacy", "changes"):
             writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
             writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
         starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from ..steps import Json
 from .database import Statement
 from .journal import Journal
+from .ownership import Owner, is_unnamed
 
 
 @dataclass
@@ -70,17 +71,22 @@ class PendingStore:
         return self._load(where, json.dumps(jobs))
 
     def of_cell(self, notebook: str, cell: str) -> list[Pending]:
-        where = "WHERE json_extract(data, '$.notebook') = ? AND json_extract(data, '$.cell') = ?"
-        return self._load(where, notebook, cell)
+        return [
+            pending
+            for pending in self._load("WHERE json_extract(data, '$.cell') = ?", cell)
+            if pending.notebook == notebook or (is_unnamed(notebook) and is_unnamed(pending.notebook))
+        ]
 
-    def owner(self, key: str) -> str | None:
+    def owner(self, key: str) -> Owner | None:
         with suppress(IndexError):
-            return str(self._journal.database.read("SELECT owner FROM pending WHERE key = ?", key)[0][0])
+            return Owner.parse(
+                self._journal.database.read("SELECT owner FROM pending WHERE key = ?", key)[0][0]
+            )
         return None
 
-    def put(self, pending: Pending, owner: str) -> bool:
+    def put(self, pending: Pending, owner: Owner) -> bool:
         writes: list[Statement] = []
-        row = (pending.key, owner, self._journal.pack(asdict(pending), writes))
+        row = (pending.key, str(owner), self._journal.pack(asdict(pending), writes))
         return self._journal.database.write(*writes, ("INSERT OR REPLACE INTO pending VALUES (?, ?, ?)", row))
 
     def drop(self, key: str) -> None:

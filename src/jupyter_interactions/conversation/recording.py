@@ -2,10 +2,12 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ..errors import StorageError
+from ..masking import mask
 from ..steps import Json, Usage, clip, digest, text_in
 from .exchange import Exchange, answer_of
 
@@ -18,7 +20,7 @@ def outline(endpoint: str, settings: Json, input: list[Json], private: bool = Fa
     """A request in brief: the prompt, and hashes of whatever could be large or could name a local path."""
     last = input[-1]
     blocks = last["content"] if last["type"] == "user_input" else []
-    prompt = text_in(blocks[-1:])
+    prompt = mask(text_in(blocks[-1:]))
     brief = {
         "prompt": "#" + digest(prompt)[:12] if private else prompt[:2000],
         "attachments": [digest(block)[:12] for block in blocks[:-1]],
@@ -47,6 +49,9 @@ class Recording:
         self.path = path
         self.entries: dict[str, Json] = {}
         """By key. A later line replaces an earlier one."""
+        self.left: dict[str, float] = {}
+        """The states in which tools left files, each with the time of the latest."""
+        self._keys_after: dict[str | None, list[str]] = {}
         self.cut_lines = 0
         try:
             if path.exists() and path.stat().st_size > LARGEST:
@@ -60,15 +65,23 @@ class Recording:
         for number, line in lines[1:]:
             self._take(number, line)
 
-    def add(self, exchanges: list[Exchange], private: bool) -> None:
+    def after(self, exchange: str) -> list[Json]:
+        """The lines that carry tool results back to an exchange, latest first."""
+        lines = (self.entries[key] for key in reversed(self._keys_after.get(exchange, ())))
+        return [line for line in lines if "tool results" in line["request"]]
+
+    def add(
+        self, exchanges: list[Exchange], private: bool, about_calls: Callable[[Exchange], Json] = lambda _: {}
+    ) -> None:
         """Append the exchanges that the file lacks. Raises `OSError`."""
-        new = [
+        new: list[Json] = [
             {
                 "request": outline(exchange.endpoint, exchange.settings, exchange.input, private),
                 "answer": answer_of(exchange) | {"expires": None, "environment": None},
                 "key": exchange.key,
                 "previous": exchange.previous and exchange.previous.id,
                 "id": exchange.id,
+                **about_calls(exchange),
             }
             for exchange in exchanges
             if self.entries.get(exchange.key, {}).get("id") != exchange.id
@@ -77,7 +90,7 @@ class Recording:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b") as file:
-            lines = [json.dumps(entry, ensure_ascii=False) for entry in new]
+            lines = [json.dumps(mask(entry), ensure_ascii=False) for entry in new]
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             if size < 64 and not file.read().decode("utf-8-sig", "replace").strip():
@@ -85,7 +98,14 @@ class Recording:
             elif file.seek(size - 1) and file.read(1) != b"\n":
                 lines.insert(0, "")
             file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
-        self.entries |= {str(entry["key"]): entry for entry in new}
+        for entry in new:
+            self._index(entry)
+
+    def _index(self, entry: Json) -> None:
+        self.entries[entry["key"]] = entry
+        self._keys_after.setdefault(entry.get("previous"), []).append(entry["key"])
+        for state in entry.get("left", ()):
+            self.left[state] = max(self.left.get(state, 0), entry["answer"]["created"])
 
     def _check_header(self, line: str) -> None:
         header = _load(line)
@@ -109,7 +129,7 @@ class Recording:
             self._check_header(line)
         elif _is_whole(entry):
             entry["answer"] |= {"expires": None, "environment": None}
-            self.entries[entry["key"]] = entry
+            self._index(entry)
         else:
             cause = (
                 "a merge conflict's marker" if line.startswith(("<<<<", "====", ">>>>")) else "not an answer"
@@ -133,6 +153,12 @@ def _is_whole(entry: Any) -> bool:
         texts = [entry["key"], entry["id"], answer["status"], answer["model"], answer["source"]]
         texts += [step["type"] for step in answer["steps"]]
         texts += [block.get("text", "") for step in answer["steps"] for block in step.get("content") or ()]
+        texts += [
+            entry.get("previous") or "",
+            *entry["request"].get("tool results", ()),
+            *entry.get("left", ()),
+        ]
+        texts += [state for states in entry.get("saw", {}).values() for state in states]
         numbers = [Usage(**answer["usage"]).total, answer["cost"] or 0, answer["created"], answer["seconds"]]
         return (
             isinstance(entry["request"], dict)

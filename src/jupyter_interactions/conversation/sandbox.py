@@ -1,15 +1,19 @@
 """The sandbox of a managed agent's request: a new one, or the one that the conversation already has."""
 
+import asyncio
 import base64
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..api.managed import Managed
 from ..errors import InputError, JobError, ServiceError
+from ..masking import holds_key, mask
 from ..steps import Json
 from .exchange import Exchange
 from .scope import Recipe, Scope
 from .transcript import Transcript
+from .uploads import file_hash
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -17,13 +21,15 @@ if TYPE_CHECKING:
 LARGEST_SOURCE = 700_000
 LARGEST_SOURCES = 1_400_000
 """Bytes. As base64, these stay under the service's 1 MB for one inline source and 2 MB for all."""
+LARGEST_MASKED = 50_000_000
+"""Bytes. A larger file is uploaded from the disk, and so cannot have a key in it masked."""
 
 
 def inline_source(target: str, data: bytes) -> Json:
     return {
         "type": "inline",
         "target": target,
-        "content": base64.b64encode(data).decode(),
+        "content": base64.b64encode(mask(data)).decode(),
         "encoding": "base64",
     }
 
@@ -50,18 +56,21 @@ async def prepare_sandbox(
     rules = [held.settings["environment"].get("network") for held in (draft, *earlier)]
     network = next(({"network": rule} for rule in rules if rule), {})
     repositories = [source for source in wanted.get("sources", ()) if source["type"] == "repository"]
+    hashes = {source["target"]: source.get("sha256") for source in wanted.get("sources", ())}
     if earlier:
         id = await _existing(managed, earlier, repositories)
     else:
         sizes = [len(c) if isinstance(c, bytes) else c.stat().st_size for c in recipe.files.values()]
         fields = network | ({"sources": repositories} if repositories else {})
         if fit_inline(sizes):
-            sources = repositories + [inline_source(path, _read(c)) for path, c in recipe.files.items()]
+            sources = repositories + [
+                inline_source(path, _read(c, hashes[path])) for path, c in recipe.files.items()
+            ]
             return {"type": "remote"} | network | ({"sources": sources} if sources else {})
         id = await managed.new_environment(fields)
     for path, content in recipe.files.items():
         transcript.wait(f"Uploading {path}")
-        await managed.put(id, path, content)
+        await managed.put(id, path, await asyncio.to_thread(_upload, content, hashes[path]))
     transcript.wait("")
     return {"type": "remote", "environment_id": id} | network if network else id
 
@@ -83,5 +92,27 @@ async def _existing(managed: Managed, earlier: list[Exchange], repositories: lis
     return id
 
 
-def _read(content: bytes | Path) -> bytes:
-    return content if isinstance(content, bytes) else content.read_bytes()
+def _read(content: bytes | Path, sha256: str) -> bytes:
+    """A job starts after its cell has ended, so a file may no longer be what the request's key names."""
+    if isinstance(content, bytes):
+        return content
+    data = content.read_bytes() if content.is_file() else b""
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise _changed(content)
+    return data
+
+
+def _upload(content: bytes | Path, sha256: str) -> bytes | Path:
+    if isinstance(content, bytes) or not content.is_file() or content.stat().st_size <= LARGEST_MASKED:
+        return mask(_read(content, sha256))
+    if file_hash(content) != sha256:
+        raise _changed(content)
+    if holds_key(content):
+        raise InputError(f"{content.name} holds the API key, so it was not sent.\nRemove the key from it.")
+    return content
+
+
+def _changed(path: Path) -> InputError:
+    return InputError(
+        f"{path.name} changed after the job's cell ran, so it was not sent.\nRun the cell again."
+    )

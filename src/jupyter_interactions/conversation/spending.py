@@ -1,15 +1,17 @@
 """Estimated cost, and the kernel's budget."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 from ..errors import BudgetError
 from ..settings import Interactions
 from ..steps import Json, Usage
 
 TIER_FACTORS = {"flex": 0.5, "deferred": 0.5, "priority": 1.8}
+LONG_INPUT = 200_000
+"""Tokens beyond which some models cost more."""
 STAND_IN = "gemini-pro-latest"
 """A model with no known price counts against the budget at this one's."""
 
@@ -78,43 +80,72 @@ def price(model: str, usage: Usage, tier: str | None, wire: Json | None = None) 
     return float(total) * TIER_FACTORS.get(tier or "", 1.0)
 
 
+def budget_price(model: str, usage: Usage, tier: str | None) -> float:
+    """Quickly, and at the stand-in's prices if the model's are not known."""
+    input, cached, output = _rates(model, tier, usage.input > LONG_INPUT)
+    return (
+        (usage.input - usage.cached) * input + usage.cached * cached + (usage.output + usage.thought) * output
+    )
+
+
+@cache
+def _rates(model: str, tier: str | None, long: bool) -> tuple[float, float, float]:
+    """Dollars for a token of input, of cached input and of output."""
+    count = LONG_INPUT * 2 if long else 1000
+
+    def cost(usage: Usage) -> float:
+        known = price(model, usage, tier)
+        return (price(STAND_IN, usage, None) or 0.0) if known is None else known
+
+    input = cost(Usage(input=count))
+    cached = cost(Usage(input=count, cached=count))
+    output = cost(Usage(input=count, output=count)) - input
+    return input / count, cached / count, output / count
+
+
 class Ledger:
     """What this kernel has spent."""
 
     def __init__(self, settings: Interactions) -> None:
-        self._settings = settings
+        self.settings = settings
         self.by_model: dict[str, Spend] = defaultdict(Spend)
         self.replayed = Spend()
-        self.charged = 0.0
+        self.longest_output: dict[str, int] = defaultdict(int)
+        """Tokens, with thought, by the model that was asked for."""
+        self._charged = 0.0
+        self.share: Callable[[float], None] = lambda _: None
+        """Tells the processes that share this budget of a charge."""
+        self.charged_elsewhere: Callable[[], float] = lambda: 0.0
+
+    @property
+    def budget(self) -> float | None:
+        return self.settings.budget
+
+    @property
+    def charged(self) -> float:
         """Dollars counted against the budget."""
-        self.reserved = 0.0
-        """What the running managed agents are likely to cost."""
+        return self._charged + self.charged_elsewhere()
 
-    @contextmanager
-    def reserving(self, amount: float) -> Iterator[None]:
-        if amount:
-            self.check(amount + self.reserved)
-        self.reserved += amount
-        try:
-            yield
-        finally:
-            self.reserved -= amount
-
-    def add(self, model: str, usage: Usage, cost: float | None, estimated: bool) -> None:
+    def add(self, model: str, usage: Usage, cost: float | None, estimated: bool) -> float:
+        """Gives what was counted against the budget."""
         self.by_model[model].add(usage, cost, estimated)
-        self.charged += (price(STAND_IN, usage, None) or 0.0) if cost is None else cost
+        charge = budget_price(STAND_IN, usage, None) if cost is None else cost
+        self._charged += charge
+        self.share(charge)
+        return charge
 
     def check(self, estimate: float = 0.0) -> None:
-        budget = self._settings.budget
-        if budget is None or self.charged + estimate < budget:
-            return
-        cause = f"This kernel has spent about {dollars(self.charged)} of its {dollars(budget)} budget"
-        cause += (
-            f", and this run{' with the running jobs' * bool(self.reserved)} would cost about {dollars(estimate)}"
-            if estimate
-            else ""
-        )
-        enough = int(max(budget * 2, (self.charged + estimate) * 1.5)) + 1
-        raise BudgetError(
+        if self.budget is not None and self.charged + estimate >= self.budget:
+            raise self.refusal(estimate)
+
+    def refusal(self, estimate: float, held: float = 0.0) -> BudgetError:
+        budget, charged = self.budget or 0.0, self.charged
+        cause = f"This kernel has spent about {dollars(charged)} of its {dollars(budget)} budget"
+        if charged < budget:
+            what = "this run with the running jobs" if held else "this run"
+            cause += f", and {what} would cost about {dollars(estimate + held)}"
+            charged += estimate + held
+        enough = int(max(budget * 2, charged * 1.5)) + 1
+        return BudgetError(
             f"{cause}, so the request was not sent.\nRaise it: %config Interactions.budget = {enough}"
         )

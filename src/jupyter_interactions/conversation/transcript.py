@@ -58,10 +58,16 @@ class Transcript:
     children: dict[str, "Transcript"] = field(default_factory=dict)
     """Subagents' transcripts, by the id of the call that started each."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
+    printed: list[str] = field(default_factory=list)
+    """What a job's tools printed."""
     notices: list[str] = field(default_factory=list)
     paid: Spend = field(default_factory=Spend)
     replayed: Spend = field(default_factory=Spend)
     replayed_from: float = 0.0
+    not_repeated: dict[str, float] = field(default_factory=dict)
+    """The replayed calls that acted outside the kernel, by id, each with the time at which it did."""
+    replayed_code: list[tuple[str, bool]] = field(default_factory=list)
+    """The code of replayed `run_python` calls, each with whether it ran now."""
     waiting: tuple[str, float] | None = None
     """Why nothing is happening, and the monotonic time at which that ends, or 0."""
     progress: Progress | None = None
@@ -125,6 +131,10 @@ class Transcript:
     def kept_out(self) -> int:
         """The tokens of a subagent's context that its report does not carry back."""
         return max(0, self.exchanges[-1].usage.total - estimate_tokens(self.text)) if self.exchanges else 0
+
+    @property
+    def root(self) -> "Transcript":
+        return self.parent.root if self.parent else self
 
     def family(self) -> list["Transcript"]:
         return [self, *(member for child in list(self.children.values()) for member in child.family())]

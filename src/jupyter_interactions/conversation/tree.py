@@ -18,6 +18,8 @@ class Above:
     prompts: bool = False
     shown: tuple[str, ...] = ()
     """The turns in its output."""
+    source: str = ""
+    """Its text, or at least the lines of it that prompt."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Cell:
     above: Sequence[Above] | None = None
     fresh: bool = False
     """Whether Regenerate ran it."""
+    source: str = ""
 
 
 class Tree:
@@ -48,6 +51,8 @@ class Tree:
         self._deleted: set[str] = set()
         self._edited = False
         """Until a cell runs again or goes, nothing can be stale."""
+        self.is_frozen = False
+        """In a forked worker, every turn continues the one before the fork, whichever task came first."""
 
     def begin(self, cell: Cell, deleted: Sequence[str] = ()) -> None:
         self.cell = cell
@@ -99,10 +104,17 @@ class Tree:
             return next((node for node in self.earlier(chain) if node.moves), None)
         return self._latest(self._heads.get(chain), chain)
 
+    def head_cell(self, chain: str) -> str | None:
+        """The cell that a new cell would follow, whether or not it holds a turn."""
+        return self._heads.get(chain)
+
     def chains(self) -> list[str]:
         return list({MAIN: 0} | {node.chain: 0 for nodes in list(self.runs.values()) for node in nodes})
 
     def add(self, node: Node) -> None:
+        if self.is_frozen:
+            self.store.save_turns([node.seal()])
+            return
         self.runs.setdefault(node.cell, []).append(node.seal())
         if node.moves:
             self._heads[node.chain] = node.cell
@@ -122,7 +134,8 @@ class Tree:
                 self.save(cell) if finished else nodes.remove(node)
 
     def save(self, cell: str) -> None:
-        self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
+        if not self.is_frozen:
+            self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
 
     def undo(self, node: Node) -> None:
         for cell, nodes in self.runs.items():

@@ -10,6 +10,7 @@ from ..agents.grants import Grant
 from ..agents.managed import managed_agents
 from ..api.endpoint import Endpoint
 from ..errors import InputError, InteractionsError, ServiceError, SetupError, did_you_mean
+from ..line import merged, parse_line, take_word
 from ..options import Options
 from ..runtime import directory
 from ..runtime.asking import run_plan
@@ -17,7 +18,6 @@ from ..runtime.planning import make_plan
 from ..runtime.state import Runtime
 from ..views.agents import detail_bundle, roster_bundle
 from ..views.output import say, show
-from .line import merged, parse_line, take_word
 
 
 def list_agents(runtime: Runtime) -> None:

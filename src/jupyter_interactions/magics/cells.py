@@ -2,33 +2,40 @@
 
 import asyncio
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..errors import StorageError
 from ..settings import Interactions
 from .protocol import NAME, Order
 
 if TYPE_CHECKING:
+    from ..runtime.kept import Kept
     from ..runtime.state import Runtime
+
+_MAY_BE_PRIVATE = re.compile(r"no[-_]store|\blocal\b")
 
 
 class CellTracker:
-    def __init__(self, shell: Any, settings: Interactions) -> None:
+    def __init__(self, shell: Any, settings: Interactions, kept: "Kept | None") -> None:
         self._shell = shell
         self._settings = settings
-        notebook = Path(os.environ.get("JPY_SESSION_NAME", ""))
+        self.kept = kept
+        self._early_cells: dict[str, None] = {}
+        """The ids of the cells that ran before there was a runtime."""
+        notebook = Path(os.environ.get("JPY_SESSION_NAME") or shell.user_ns.get("__vsc_ipynb_file__") or "")
         folder = notebook.parent if notebook.is_absolute() and notebook.parent.is_dir() else Path.cwd()
-        self._notebook = folder, notebook.name
-        self._numbers = count(1)
+        self._notebook = folder, notebook.name or None
         self._depth = 0
         self._loading = True
         """True in the cell that loads the extension, which our transformers have not seen."""
         self._request = self.request()
+        self._source: str = self._request.get("content", {}).get("code", "")
         self.order: Order | None = None
         """What the JupyterLab extension said with this cell."""
         self._lock = threading.RLock()
@@ -44,7 +51,9 @@ class CellTracker:
 
         with self._lock:
             if self.started is None:
-                self.started = Runtime(self._shell, self._settings, *self._notebook)
+                self.started = Runtime(self._shell, self._settings, *self._notebook, self.kept)
+                self.kept = self.started.kept
+                self.kept.cells_run |= self._early_cells
                 self.started.desk.idle_loop = self._loop
                 self._announce(self.started)
                 if error := getattr(sys, "last_value", None):  # from before the extension was loaded
@@ -64,22 +73,28 @@ class CellTracker:
     def request(self) -> dict[str, Any]:
         return dict(self._shell.get_parent() or {}) if hasattr(self._shell, "kernel") else {}
 
-    def begin(self) -> None:
+    def begin(self, source: str) -> None:
         request = self.request()
         # The depth alone would mislead, since an interrupt can skip `end`.
         nested = self._depth and request.get("header") == self._request.get("header")
         self._depth = self._depth + 1 if nested else 1
         if not nested:  # `%%capture` and `%run` run cells inside a cell
             with self._lock:
-                self._loading, self._request = False, request
+                self._loading, self._request, self._source = False, request, source
                 if self.started:
                     self._announce(self.started)
+                elif self.kept or self.metadata.get("deletedCells") or _MAY_BE_PRIVATE.search(source):
+                    self.runtime  # noqa: B018 (privacy must hear of this cell)
+                elif id := self._cell_id():
+                    self._early_cells.setdefault(id)
 
     def end(self, result: Any) -> None:
         with self._lock:
             self._depth = max(0, self._depth - 1)
         if result and (error := result.error_in_exec or result.error_before_exec):
             self.runtime.note_error(error, result.info.raw_cell)
+        if self.started and not self._depth:
+            self.started.end_cell(succeeded=bool(result and result.success))
 
     def echoes(self, name: str, line: str) -> bool:
         """Whether this line magic ends the loading cell, whose last value IPython would show."""
@@ -88,16 +103,26 @@ class CellTracker:
         code = self.request().get("content", {}).get("code") or self._shell.history_manager.input_hist_raw[-1]
         return bool(code.rstrip().rpartition("\n")[2].split() == f"%{name} {line}".split())
 
+    def _cell_id(self) -> str | None:
+        colab = self.metadata.get("colab")
+        id = self.metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
+        return str(id) if id else None
+
     def _announce(self, runtime: "Runtime") -> None:
+        from ..conversation.privacy import Page
         from ..conversation.tree import Cell
 
         metadata = self.metadata
-        colab = metadata.get("colab")
-        id = metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
+        id = self._cell_id()
         deleted = metadata.get("deletedCells")
-        cell = Cell(str(id or f"#{next(self._numbers)}"))
+        if not id:
+            runtime.kept.cells_without_id += 1
+            id = f"#{runtime.kept.cells_without_id}"
+        cell, page = Cell(str(id), source=self._source), None
         self.order = Order.read(metadata.get(NAME))
         if self.order:
-            runtime.name_notebook(self.order.notebook, self.order.cells)
-            cell = Cell(cell.id, self.order.above(cell.id), self.order.fresh)
-        runtime.begin_cell(cell, deleted if isinstance(deleted, list) else ())
+            with suppress(StorageError):  # it is tried again with the next cell
+                runtime.name_notebook(self.order.notebook, self.order.cells)
+            cell = Cell(cell.id, self.order.above(cell.id), self.order.fresh, self._source)
+            page = None if cell.above is None else Page(self.order.cells)
+        runtime.begin_cell(cell, deleted if isinstance(deleted, list) else (), page)

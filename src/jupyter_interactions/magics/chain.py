@@ -4,15 +4,18 @@ import inspect
 from collections.abc import Callable
 from pathlib import Path
 
-from ..conversation.forgetting import forget
+from ..conversation.cell_source import RESTRICTIONS, Statement
+from ..conversation.forgetting import Forgetting
 from ..conversation.node import Node
+from ..conversation.ownership import is_unnamed
 from ..conversation.recording import Recording
 from ..errors import InputError, did_you_mean
+from ..line import words
+from ..masking import mask
 from ..runtime.state import Runtime
 from ..steps import clip, plural
 from ..views import chain as views
 from ..views.output import say, show
-from .line import words
 
 
 def dispatch(magic: str, commands: dict[str, Callable[..., None]], runtime: Runtime, line: str) -> None:
@@ -48,6 +51,7 @@ def _new(runtime: Runtime, name: str = "") -> None:
     if name:
         _mark(runtime, name, "use")
     runtime.tree.enter(chain)
+    runtime.privacy.pass_on(Statement(lifts=frozenset(RESTRICTIONS)), chain)
     say(f"The chain {chain} starts afresh here.", {"turn": _mark(runtime, chain, "new").id})
 
 
@@ -70,10 +74,16 @@ def _undo(runtime: Runtime) -> None:
 
 def _resume(runtime: Runtime) -> None:
     last = runtime.tree.store.latest(before=runtime.tree.started)
+    if last is None and is_unnamed(runtime.tree.store.notebook):
+        raise InputError(
+            "This kernel was not told its notebook's name, so it finds no earlier conversation of its own.\n"
+            "Run its cells instead, which is free; or continue from a turn's id with --after."
+        )
     if last is None:
         raise InputError(
             "The journal holds no earlier conversation of this notebook.\nRun its cells instead."
         )
+    runtime.privacy.pass_on(Statement(sets=frozenset(last.restrictions)), last.chain)
     turns = sum(node.kind == "turn" for node in last.path())
     say(
         f"Resumed {plural(turns, 'turn')}, up to “{clip(last.prompt, 60)}”.",
@@ -93,7 +103,7 @@ def _export(runtime: Runtime, file: str) -> None:
             raise InputError(
                 f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
             )
-        path.write_text(text, "utf-8", errors="backslashreplace")
+        path.write_text(mask(text), "utf-8", errors="backslashreplace")
     except OSError as error:
         raise InputError(f"{file} cannot be written: {error.strerror}.\nChoose another path.") from None
     say(f"Wrote {plural(sum(node.kind == 'turn' for node in head.path()), 'turn')} to {file}.")
@@ -101,10 +111,10 @@ def _export(runtime: Runtime, file: str) -> None:
 
 def _record(runtime: Runtime, file: str) -> None:
     if file == "off":
-        runtime.recording = None
+        runtime.kept.recording = None
         say("Recording has stopped.")
         return
-    runtime.recording = recording = Recording(Path(file).expanduser().absolute())
+    runtime.kept.recording = recording = Recording(Path(file).expanduser().absolute())
     cut = f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short." * bool(
         recording.cut_lines
     )
@@ -113,7 +123,9 @@ def _record(runtime: Runtime, file: str) -> None:
 
 def _forget(runtime: Runtime, name: str = "") -> None:
     chain, visitor = name or runtime.tree.chain(), runtime.visitor()
-    report = runtime.run(forget(runtime.scope(chain, visitor), runtime.tree.store.notebook, chain), visitor)
+    scope, owns = runtime.scope(chain, visitor), runtime.tree.store.owns
+    forgetting = Forgetting(scope, chain, runtime.folder, owns, runtime.approvals.forget_reply)
+    report = runtime.run(forgetting.run([runtime.tree.chain(), *runtime.tree.chains()]), visitor)
     runtime.tree.drop_chain(chain)
     say("\n".join(report))
 

@@ -14,9 +14,9 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
+from ..line import merged, option_help, parse_line
 from ..options import Options
 from .cells import CellTracker
-from .line import merged, option_help, parse_line
 
 
 @magics_class

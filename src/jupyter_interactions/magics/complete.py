@@ -8,8 +8,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InteractionsError
+from ..line import FLAGS, parse_line
 from ..options import TABLE
-from .line import FLAGS, parse_line
 
 if TYPE_CHECKING:
     from .cells import CellTracker

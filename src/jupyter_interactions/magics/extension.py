@@ -11,14 +11,38 @@ from .commands import InteractionMagics
 from .complete import Completer
 from .transform import PromptLine, prompt_cell
 
+_KEPT = "_jupyter_interactions_kept"
+"""The hidden variable that carries the settings and the spending from an unload to the next load."""
+
 
 class Extension:
     def __init__(self, shell: Any) -> None:
-        settings = Interactions(parent=shell)
-        self.cells = cells = CellTracker(shell, settings)
+        changed, kept = shell.user_ns.get(_KEPT, ({}, None))
+        configured = shell.config.get("Interactions", {})
+        settings = Interactions(
+            parent=shell, **{name: changed[name] for name in changed.keys() - configured.keys()}
+        )
+        settings.observe(
+            lambda change: changed.update({change.name: change.new}), settings.trait_names(config=True)
+        )
+        for namespace in (shell.user_ns, shell.user_ns_hidden):
+            namespace.pop(_KEPT, None)
+        if kept:
+            kept.ledger.settings = settings
+
+        def keep_for_next_load() -> None:
+            configured = shell.config.get("Interactions", {})
+            for name, value in settings.trait_values(config=True).items():
+                if name in configured and configured[name] != value:  # it was refused, or changed since
+                    del configured[name]
+                    changed[name] = value
+            shell.push({_KEPT: (changed, cells.kept)}, interactive=False)
+
+        self.cells = cells = CellTracker(shell, settings, kept)
         self._undo = undo = ExitStack()
+        undo.callback(keep_for_next_load)
         undo.callback(lambda: cells.started.close() if cells.started else None)
-        warm_up = WarmUp(lambda: cells.runtime)
+        self.warm_up = warm_up = WarmUp(lambda: cells.runtime)
         undo.callback(warm_up.busy)
 
         bridge = Bridge(shell.kernel, cells) if hasattr(shell, "kernel") else None
@@ -29,7 +53,7 @@ class Extension:
 
         def before(info: Any) -> None:
             warm_up.busy()
-            cells.begin()
+            cells.begin(info.raw_cell if info else "")
             if bridge:
                 bridge.follow(busy=True)
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
+from ..line import parse_line
 from ..settings import MANAGED_AGENTS
-from .line import parse_line
 
 if TYPE_CHECKING:
     from ..conversation.tree import Above
@@ -16,7 +16,7 @@ VERSION = 1
 NAME = "jupyter_interactions"
 """The comm's id and target, and our key in a request's metadata."""
 CONTROL = "jupyter_interactions_request"
-_MAGIC = re.compile(r"(%%?)(?:gemini|agent)\s*(.*)", re.DOTALL)
+_MAGIC = re.compile(r"^[ \t]*(?:[^\n=%#]+=[ \t]*)?(%%?)(?:gemini|agent)\b[^\S\n]*(.*)", re.MULTILINE)
 _OFF_THE_CHAIN = {"alone", "background", "map", "dry_run"}
 
 
@@ -34,7 +34,8 @@ class Order:
 
         try:
             cells = [
-                Above(str(id), _prompts(line), tuple(map(str, shown))) for id, line, shown in data["cells"]
+                Above(str(id), _prompts(source), tuple(map(str, shown)), source)
+                for id, source, shown in data["cells"]
             ]
             order = cls(str(data["notebook"]), cells, bool(data.get("fresh")))
             return order if data["version"] == VERSION else None
@@ -46,9 +47,9 @@ class Order:
 
 
 @lru_cache(4096)
-def _prompts(line: str) -> bool:
-    """Whether a magic's line adds a turn to a chain."""
-    if not (found := _MAGIC.fullmatch(line)):
+def _prompts(source: str) -> bool:
+    """Whether a cell's first magic adds a turn to a chain."""
+    if not (found := _MAGIC.search(source)):
         return False
     try:
         given, prompt = parse_line(found[2])

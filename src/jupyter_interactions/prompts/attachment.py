@@ -21,6 +21,14 @@ class Attachment:
     """A file's suffix and content, with nothing left out, for a sandbox."""
     files: dict[str, Path] = field(default_factory=dict)
     """The large files that the blocks name by hash."""
+    path: Path | None = None
+    """The file that it was read from."""
+    variable: str | None = None
+    """The variable that it is, or is a part of."""
+
+    @property
+    def label(self) -> str:
+        return f'<attachment name="@{self.name}">'
 
     @property
     def size(self) -> int:
@@ -36,7 +44,7 @@ class Attachment:
 
     def labelled(self) -> list[Json]:
         """The blocks, with the name that the prompt uses for them."""
-        label = f'<attachment name="@{self.name}">'
+        label = self.label
         if len(self.blocks) == 1 and self.blocks[0]["type"] == "text":
             return [text_block(f"{label}\n{self.blocks[0]['text']}\n</attachment>")]
         return [text_block(label), *self.blocks, text_block("</attachment>")]

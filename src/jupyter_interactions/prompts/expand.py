@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,34 @@ def expand(prompt: str, context: Context, *, raw: bool = False) -> Expansion:
             check_size("The prompt with its insertions", size, LARGEST_TEXT, "text", "Insert less.")
     expansion.parts.append(prompt[position:])
     return expansion
+
+
+def first_reference(prompt: str, context: Context) -> str | None:
+    """The first `@name` or `{name}` that `expand` would resolve. Nothing is read or evaluated."""
+    for token in scan(prompt):
+        if token.kind == "insertion":
+            found = PATH.match(token.text)
+            if found and found["root"] in context.names and _SPEC.fullmatch(token.text, found.end()):
+                return f"{{{token.text}}}"
+        elif token.kind != "literal":
+            if url := _URL.match(token.text):
+                return f"@{url[0]}"
+            for name in [token.text] if token.kind == "quoted" else _prefixes(token.text):
+                found = PATH.fullmatch(name)
+                is_known = (found and found["root"] in context.names) or name in context.specials
+                is_file = name[-1] not in ".~" and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
+                if is_known or is_file or name in context.agents():
+                    return f"@{name}"
+    return None
+
+
+def attach_objects(objects: Sequence[Any], context: Context, expansion: Expansion) -> None:
+    """The objects that follow a prompt in Python. A file goes by its name, and anything else by its place."""
+    for number, value in enumerate(objects, 1):
+        name = value.name if isinstance(value, Path) else ""
+        if not name or name in expansion.attachments:
+            name = f"argument{number}"
+        expansion.attachments[name] = encode(name, value, as_file=context.as_files)
 
 
 def _insert(token: Token, prompt: str, context: Context) -> str | Column | None:
@@ -171,9 +199,9 @@ def _refer(token: Token, context: Context, expansion: Expansion) -> None:
         if _FILE_NAME.fullmatch(name) and (Path(name).suffix.lower() in SUFFIXES or "/" in name):
             return attach(name, lambda: attach_file(name, Path(path)))  # noqa: B023 (it raises)
     if variable:
-        return attach(
-            variable, lambda: encode(variable, follow(variable, context.names), as_file=context.as_files)
-        )
+        attach(variable, lambda: encode(variable, follow(variable, context.names), as_file=context.as_files))
+        expansion.attachments[variable].variable = re.split(r"[.\[]", variable)[0]
+        return None
     if word := re.match(r"[^\W\d][\w-]*", run):
         if context.columns:
             raise InputError(

@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 
 from ..conversation.uploads import file_hash
 from ..errors import InputError
-from ..steps import Json, media_block, plural, text_block
+from ..steps import media_block, plural, text_block
 from ..text_files import TextFile, decode
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
+from .notebooks import notebook_text
 
 LARGEST_INLINE = 10_000_000
 LARGEST_DOCUMENT = 50_000_000
@@ -36,7 +37,6 @@ SUFFIXES = {*MIME_TYPES} | {
 }
 """Endings that mark a word as a file's name, even if no such file exists."""
 _YOUTUBE = re.compile(r"https://((www\.|m\.)?youtube\.com/(watch|shorts/|live/)|youtu\.be/)")
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def kind_of(mime_type: str) -> str:
@@ -79,7 +79,8 @@ def attach_file(name: str, path: Path, *, as_file: bool = False) -> Attachment:
         raise InputError(
             f"@{name} cannot be read: {error.strerror}.\nCheck its path and permissions."
         ) from None
-    attachment.whole = lambda: (path.suffix, path)
+    attachment.path = whole = path.absolute()
+    attachment.whole = lambda: (whole.suffix, whole)
     return attachment
 
 
@@ -119,21 +120,6 @@ def read_text(path: Path, name: str, limit: int) -> TextFile:
     if file is None or "\0" in file.content:
         raise InputError(f"{name} is not text, nor a kind of file that Gemini reads.\n{remedy}")
     return file
-
-
-def notebook_text(notebook: Json) -> str:
-    parts = []
-    for number, cell in enumerate(notebook["cells"], 1):
-        parts.append(f"# Cell {number} ({cell['cell_type']})\n{''.join(cell['source'])}")
-        for output in cell.get("outputs", ()):
-            lines = (
-                output.get("text")
-                or output.get("data", {}).get("text/plain")
-                or "\n".join(output.get("traceback", ()))
-            )
-            if text := _COLOURS.sub("", "".join(lines)).strip():
-                parts.append(f"# Output\n{text[:2000]}" + " … (cut short)" * (len(text) > 2000))
-    return "\n\n".join(parts)
 
 
 def media_attachment(name: str, mime_type: str, data: bytes, about: str) -> Attachment:

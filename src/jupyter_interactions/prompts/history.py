@@ -3,12 +3,15 @@
 import linecache
 import re
 import traceback
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
 
 _CELL_FILE = re.compile(r"ipykernel_\d+|<ipython-input")
 _PROMPTING = re.compile(r"^\s*(?:[^\n=]+=\s*)?%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
 _FRAMES = 20
+_INPUT_NAME = re.compile(r"_i{1,3}|_i\d+")
+PRIVATE_CELL = "# A private cell, left out."
 
 
 def describe_error(error: BaseException, cell: str = "", skip: int = 0) -> str:
@@ -39,11 +42,24 @@ def describe_error(error: BaseException, cell: str = "", skip: int = 0) -> str:
     return f"The cell:\n{cell.rstrip()}\n\nIts traceback:\n{''.join(lines)}"
 
 
-def code_so_far(shell: Any) -> str:
+def code_so_far(shell: Any, is_private: Callable[[str], bool]) -> str:
     """The cells before this one, without the prompts."""
     cells = [
-        cell
+        PRIVATE_CELL if is_private(cell) else cell
         for cell in shell.history_manager.input_hist_raw[:-1]
         if cell.strip() and not _PROMPTING.search(cell)
     ]
     return "\n\n".join(f"# %%\n{cell}" for cell in cells)
+
+
+def public_history(shell: Any, is_private: Callable[[str], bool]) -> dict[str, Any]:
+    """IPython's own variables that hold the cells' text, such as `In`, without the private cells."""
+    raw, parsed = shell.history_manager.input_hist_raw, shell.history_manager.input_hist_parsed
+    cells = [
+        PRIVATE_CELL if is_private(source) else python for source, python in zip(raw, parsed, strict=False)
+    ]
+    names: dict[str, Any] = {name: cells for name in ("In", "_ih") if shell.user_ns.get(name) is parsed}
+    for name, value in list(shell.user_ns.items()):
+        if _INPUT_NAME.fullmatch(name) and isinstance(value, str) and is_private(value):
+            names[name] = PRIVATE_CELL
+    return names

@@ -51,7 +51,8 @@ class Rows:
             )
         else:
             ordered = sorted(source, key=repr) if isinstance(source, Set) else source
-            self._items = list(islice(ordered, min(limit or MOST_ROWS + 1, MOST_ROWS + 1)))
+            items = islice(ordered, min(limit or MOST_ROWS + 1, MOST_ROWS + 1))
+            self._items = [item.copy() if type(item) in (dict, list) else item for item in items]
             self._single = not all(isinstance(item, Mapping) for item in self._items)
             keys = {} if self._single else {key: None for item in self._items for key in item}
             self.count, self.columns = len(self._items), [key for key in keys if isinstance(key, str)]

@@ -28,6 +28,8 @@ class Template:
     def __init__(self, expansion: Expansion, rows: Rows, paths: dict[str, Path]) -> None:
         """`paths` gains the large files that rows attach."""
         self._parts, self._paths = expansion.parts, paths
+        self._folder = Path.cwd()
+        """Where relative paths start, even if the kernel changes folder during the run."""
         self.attached = list(expansion.columns)
         names = [part.name for part in self._parts if isinstance(part, Column)] + self.attached
         if not names:
@@ -73,8 +75,10 @@ class Template:
             if _URL.fullmatch(value):
                 return Attachment(name, attach_url(value).blocks or [text_block(value)], "")
             value = Path(value).expanduser()
-        if isinstance(value, Path) and not value.exists():
-            raise InputError(f"Not sent: there is no file {value}.")
+        if isinstance(value, Path):
+            if not (self._folder / value).exists():
+                raise InputError(f"Not sent: there is no file {value}.")
+            value = self._folder / value
         attachment = encode(name, value)
         self._paths |= attachment.files
         return attachment

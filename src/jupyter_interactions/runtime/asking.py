@@ -109,7 +109,7 @@ class _Asking:
     def running(self) -> Iterator[Work[Any]]:
         runtime, plan = self.runtime, self.plan
         scope = runtime.scope(plan.node.chain, self.visitor, plan.options.yes)
-        about: Json = {}
+        about: Json = {"private": True} if plan.node.restrictions else {}
         with shown_work(runtime, plan.run(scope), self.view, about) as work:
             yield work
             work.future.result()

@@ -32,6 +32,8 @@ class Visitor:
         self.desk = desk
         self.frontend = frontend
         self.background = background
+        self.printed: list[str] = []
+        """What a job's tools printed while their cell was not running."""
         self.loop: asyncio.AbstractEventLoop | None = None
         """The caller's loop, if it is free to run the user's coroutines."""
 
@@ -57,8 +59,8 @@ class Visitor:
 
 
 class Desk:
-    def __init__(self, mute: Callable[[], Any]) -> None:
-        self._mute = mute
+    def __init__(self, capture: Callable[[list[str]], Any]) -> None:
+        self._capture = capture
         self._errands: list[_Errand] = []
         self._wakers: list[Callable[[], object]] = []
         self._lock = threading.Lock()
@@ -156,7 +158,7 @@ class Desk:
             before()
             with ExitStack() as stack:
                 if errand.unattended:  # whatever it prints would land in another cell
-                    stack.enter_context(self._mute())
+                    stack.enter_context(self._capture(errand.visitor.printed))
                 errand.future.set_result(errand.function())
         except Exception as error:
             errand.future.set_exception(error)

@@ -14,7 +14,7 @@ from ..agents.grants import ALL
 from ..agents.instructions import project_section
 from ..agents.manual import get_internal_docs
 from ..agents.skills import SkillTools, activate, bundled_files
-from ..conversation.scope import Recipe, Tool
+from ..conversation.scope import OnReplay, Recipe, Tool
 from ..errors import InputError, did_you_mean
 from ..options import Options
 from ..prompts import typed
@@ -32,6 +32,22 @@ from ..tools.writing import WritingTools
 from .state import Runtime
 
 _IN_ORDER = ("run_python", "write_file", "replace", "run_shell_command")
+_ON_REPLAY: dict[str, OnReplay] = {
+    "list_variables": "look-up",
+    "list_directory": "look-up",
+    "glob": "look-up",
+    "grep_search": "look-up",
+    "ask_user": "look-up",
+    "inspect_variable": "read",
+    "read_file": "read",
+    "read_many_files": "read",
+    "run_shell_command": "act",
+    "run_python": "own rule",
+    "write_file": "own rule",
+    "replace": "own rule",
+    "google_web_search": "run again",  # each is a turn of its own, which replays
+    "web_fetch": "run again",
+}
 
 
 def evaluate(flag: str, given: Any, names: Mapping[str, Any], also: tuple[str, ...] = ()) -> Any:
@@ -79,19 +95,25 @@ class Equipment:
         runtime, approvals, workspace = self.runtime, self.runtime.approvals, self.workspace
         outermost: Any = self.names.maps[-1] if isinstance(self.names, ChainMap) else self.names
         holders = (
-            KernelTools(runtime.shell, runtime.shell.user_ns if runtime.shell else outermost, approvals),
+            KernelTools(
+                runtime.shell,
+                runtime.shell.user_ns if runtime.shell else outermost,
+                approvals,
+                runtime.kept.code_runs,
+            ),
             *(kind(workspace, approvals) for kind in (ReadingTools, WritingTools, ShellTools)),
             WebTools(approvals),
-            QuestionTools(approvals),
+            QuestionTools(),
         )
         methods = {name: getattr(holder, name) for holder in holders for name in ALL if hasattr(holder, name)}
         return {
-            name: partial(own_tool, method, sequential=name in _IN_ORDER) for name, method in methods.items()
+            name: partial(own_tool, method, sequential=name in _IN_ORDER, replay=_ON_REPLAY[name])
+            for name, method in methods.items()
         } | {
             "activate_skill": lambda: own_tool(
                 SkillTools(workspace, self.catalogue).activate_skill, sequential=True
             ),
-            "get_internal_docs": lambda: own_tool(get_internal_docs),
+            "get_internal_docs": lambda: own_tool(get_internal_docs, replay="look-up"),
         }
 
     def add_requested(self) -> None:
@@ -145,7 +167,7 @@ class Equipment:
             return
         if self.catalogue.configuration.limits.allows_tool("read_file"):
             reader = ReadingTools(replace(self.workspace, skills_only=True), self.runtime.approvals)
-            self.toolbox.add(own_tool(reader.read_file))
+            self.toolbox.add(own_tool(reader.read_file, replay="read"))
 
     def shape(self, recipe: Recipe) -> Recipe:
         if self.format == "code":

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from dataclasses import replace
 
 from ..api.endpoint import Endpoint
@@ -10,7 +9,7 @@ from ..conversation.background import MAY_BE_RUNNING, BackgroundDelivery, cancel
 from ..conversation.engine import all_of
 from ..conversation.following import Follower
 from ..conversation.pending import Pending, PendingStore, Ticket
-from ..conversation.scope import Recipe, Scope, next_key
+from ..conversation.scope import Ordinals, Recipe, Scope
 from ..conversation.transcript import Transcript
 from ..conversation.tree import MAIN
 from ..errors import JobError, ServiceError
@@ -24,20 +23,11 @@ START_SECONDS = 0.25
 """A cell waits this long for the service to take its job, so that a replay or a missing key needs no card."""
 
 
-class _Ordinals(Counter[str]):
-    """A job counts its own requests, apart from an identical job of the same cell."""
-
-    start = 0
-
-    def __missing__(self, key: str) -> int:
-        return self.start
-
-
 def launch(runtime: Runtime, plan: Plan) -> Job:
     node, tree, board = plan.node, runtime.tree, runtime.board
     parent = node.parent and (node.parent.job or (node.before and node.before.id))
-    key = next_key(
-        runtime.ordinals, digest("job", plan.recipe.fingerprint, plan.options.agent, parent, plan.input)
+    key = runtime.ordinals.next_key(
+        digest("job", plan.recipe.fingerprint, plan.options.agent, parent, plan.input)
     )
     node.job = digest(key)[:8]
     job = board.jobs.get(node.job)
@@ -47,8 +37,9 @@ def launch(runtime: Runtime, plan: Plan) -> Job:
     plan.transcript.label = " · ".join(filter(None, [plan.transcript.label, f"job {node.job}"]))
     cell = "" if node.cell.startswith("#") else node.cell
     ticket = Ticket(node.job, node.prompt, tree.store.notebook, cell)
-    ordinals, visitor = _Ordinals(), runtime.visitor(background=True)
-    ordinals.start = (int(key.rpartition(".")[2]) - 1) * 1000
+    visitor = runtime.visitor(background=True)
+    plan.transcript.printed = visitor.printed
+    ordinals = Ordinals((int(key.rpartition(".")[2]) - 1) * 1000)  # apart from an identical job of this cell
     scope = replace(runtime.scope(node.chain, visitor, plan.options.yes), ticket=ticket, ordinals=ordinals)
     earlier = board.jobs.get(node.parent.job or "") if node.parent else None
 

@@ -9,6 +9,7 @@ from ..agents.definitions import Subagent
 from ..api.throttle import WIDEST, Throttle
 from ..conversation.batch import Batch
 from ..conversation.forgetting import ROWS
+from ..conversation.ownership import Owner
 from ..conversation.scope import Scope
 from ..conversation.spending import dollars
 from ..conversation.transcript import Progress
@@ -33,7 +34,7 @@ class MapPlan(Plan):
     batch: Batch
     rows: Rows
     fields: Fields
-    owner: str
+    owner: Owner
 
     def request(self) -> Json:
         groups = self.batch.groups()
@@ -57,7 +58,7 @@ class MapPlan(Plan):
                 replace(
                     scope, ticket=None, throttle=throttle, memory=replace(scope.memory, owner=self.owner)
                 ),
-                throttle.concurrency,
+                throttle,
             )
             if batch.progress.failed == self.rows.count > 0:
                 raise AnswerError(
@@ -103,7 +104,7 @@ def map_plan(
             "--pack cannot be combined with an agent, which works on one row at a time.\nRemove one."
         )
     rows = Rows(evaluate("--map", options.map, names), options.limit)
-    context = replace(prompt_context(runtime, names), columns={*rows.columns, ITEM})
+    context = replace(prompt_context(runtime, names, base.node.restrictions), columns={*rows.columns, ITEM})
     expansion = expand_prompt(runtime, prompt, options, context, transcript)
     template = Template(expansion, rows, runtime.uploads.paths)
     equipment = Equipment(runtime, options, names)
@@ -121,9 +122,9 @@ def map_plan(
         recipe, base.node.before, [*expansion.blocks(), *map(text_block, notes)],
         template.blocks, template.label, fields.cells, transcript, transcript.progress, options.pack or 1, perform,
     )  # fmt: skip
-    batch.survey()
+    batch.survey(runtime.estimator)
     batch.recall(runtime.scope(ROWS, runtime.visitor()))
-    count, cost = batch.estimate()
+    count, cost = batch.estimate(runtime.estimator)
     if options.dry_run:
         share = f"{count:,} of {plural(rows.count, 'row')}"
         requests = plural(-(-count // batch.pack), "request")

@@ -1,14 +1,17 @@
 """Where a turn stands in the tree, and what it inherits there."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..api.endpoint import EMBEDDED
+from ..conversation.cell_source import Restriction, Statement
 from ..conversation.exchange import Exchange
 from ..conversation.node import Node
 from ..conversation.transcript import Transcript
 from ..errors import InputError
-from ..options import Options
+from ..masking import mask
+from ..options import TABLE, Options
 from ..steps import clip, plural
 from .job import Job
 from .lanes import parent_before_restart
@@ -28,6 +31,8 @@ def place(
     tree = runtime.tree
     chain = options.chain or tree.chain()
     alone = options.alone or options.has("map")
+    restrictions = _restrictions(runtime, options, chain)
+    prompt = mask(prompt)
     if not alone:
         tree.enter(chain)
     parent = lane
@@ -59,21 +64,37 @@ def place(
         own_system=options.system,
     )
     node.pinned = options.new or alone or options.has("after") or lane is not None
-    if inherit(node, options).private and options.background:
-        raise InputError(
-            "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
-        )
+    _inherit(node, options, restrictions)
+    runtime.privacy.note_private_text(node.restrictions)
+    if options.has("after") and node.moves:
+        runtime.privacy.pass_on(Statement(sets=frozenset(node.restrictions)), chain)
     return node
 
 
-def inherit(node: Node, options: Options) -> Node:
+def _restrictions(runtime: Runtime, options: Options, chain: str) -> set[Restriction]:
+    """Those that the notebook's cells put on this prompt. Its own then bind the prompts after it."""
+    statement = Statement.of({name: getattr(options, name) for name in TABLE})
+    if (
+        options.background and options.alone and not options.has("map")
+    ):  # the one way to a job, which is stored
+        statement = replace(statement, lifts=statement.lifts | {"no_store"})
+    restrictions = runtime.privacy.apply(statement, chain, runtime.tree.head_cell(chain))
+    leaves_chain = options.background or options.dry_run
+    runtime.privacy.pass_on(statement.without_lifts() if leaves_chain else statement, chain)
+    return restrictions
+
+
+def _inherit(node: Node, options: Options, restrictions: set[Restriction]) -> None:
+    """A private history keeps its turn private, whatever the cells say now."""
     parent = node.parent
     node.system = parent.system if parent and options.system is None else options.system
-    node.private = options.no_store or bool(parent and parent.private)
-    node.model = options.model if options.model in EMBEDDED else None
-    if parent and options.model is None:
+    node.private = "no_store" in restrictions or bool(parent and parent.private)
+    if options.model:
+        node.model = options.model if options.model in EMBEDDED else None
+    elif parent and parent.model:
         node.model = parent.model
-    return node
+    elif "local" in restrictions:
+        node.model = "local"
 
 
 def account(node: Node, transcript: Transcript, tip: Exchange | None = None) -> None:

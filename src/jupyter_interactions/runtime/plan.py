@@ -7,6 +7,7 @@ from ..conversation.loop import Performer, run_turn
 from ..conversation.node import Node
 from ..conversation.scope import Recipe, Scope
 from ..conversation.transcript import Transcript
+from ..masking import mask
 from ..options import Options
 from ..steps import Json
 from .outfit import Performance
@@ -33,7 +34,7 @@ class Plan:
         if self.perform and self.perform.agent:
             recipe, before = self.perform.agents_recipe(recipe, self.input), None
         route, _ = next(routes(recipe, recipe.draft(before, self.input, "")))
-        return request_body(recipe, route, background=self.options.background)
+        return mask(request_body(recipe, route, background=self.options.background))
 
     async def run(self, scope: Scope) -> None:
         perform: Performer = self.perform or run_turn

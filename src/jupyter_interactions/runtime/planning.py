@@ -21,11 +21,21 @@ from .mapping import map_plan
 from .outfit import outfit
 from .place import place
 from .plan import Plan
-from .references import expand_prompt, prompt_context
+from .references import attached_states, expand_prompt, prompt_context
 from .state import Runtime
 
 
 def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
+    runtime.remember_keys()
+    plan = _make_plan(runtime, prompt, options, names)
+    if plan.node.private and plan.options.background and not options.has("map"):
+        raise InputError(
+            "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
+        )
+    return plan
+
+
+def _make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
     prompt = "Fix this error." if options.fix and not prompt else prompt
     if not isinstance(prompt, str) or not prompt.strip():
         raise InputError(
@@ -43,10 +53,13 @@ def make_plan(runtime: Runtime, prompt: str, options: Options, names: Mapping[st
     plan = _placed(runtime, prompt, options, names)
     if options.has("map"):
         return map_plan(runtime, plan, agent, prompt, names)
-    expansion = expand_prompt(runtime, prompt, options, prompt_context(runtime, names), plan.transcript)
+    context = prompt_context(runtime, names, plan.node.restrictions)
+    expansion = expand_prompt(runtime, prompt, options, context, plan.transcript)
     equipment = Equipment(runtime, options, names)
     plan.recipe, plan.perform, notes = outfit(equipment, plan.recipe, agent, expansion, plan.transcript)
     plan.input = [expansion.step(*notes)]
+    if expansion.attachments and (plan.recipe.tools or plan.perform):
+        plan.recipe = replace(plan.recipe, attached=attached_states(runtime, expansion, names))
     return plan
 
 
@@ -58,6 +71,8 @@ def _placed(
     node = place(runtime, prompt, options, names, transcript, lane)
     recipe = base_recipe(runtime.settings, options, node)
     recipe = replace(recipe, fresh=True) if runtime.tree.cell.fresh else recipe
+    if recipe.endpoint.kind == "local":  # also where the settings chose it
+        runtime.privacy.note_private_text(["local"])
     moved = node.before and node.before.endpoint != recipe.endpoint.identity
     if moved and node.parent and node.parent.restored and not (options.model or recipe.endpoint.embedded):
         raise InputError(  # the cell that chose the local model may just not have run yet

@@ -23,7 +23,8 @@ def choose(runtime: Runtime, cell: str, turn: str) -> list[Json]:
     elif node.name:
         transcript.note(f"The variable {node.name} has not changed. Run the cell to bind it.")
     tree.choose(cell, node)
-    return [as_output(*output) for output in FinalView(transcript).outputs({"turn": node.id}, 1)]
+    about = {"turn": node.id, "private": True} if node.restrictions else {"turn": node.id}
+    return [as_output(*output) for output in FinalView(transcript).outputs(about, 1)]
 
 
 def _transcript(node: Node) -> Transcript:

@@ -17,22 +17,28 @@ class WarmUp:
         self._runtime = runtime
         self._timer: threading.Timer | None = None
         self._done = False
+        self._loading = threading.Lock()
 
     def idle(self) -> None:
         self.busy()
-        if not self._done:
+        if not self._done and not self._loading.locked():
             self._timer = threading.Timer(IDLE_SECONDS, self._load)
             self._timer.daemon = True
             self._timer.start()
+
+    def finish(self) -> None:
+        """Wait for the loading, if it has begun."""
+        self.busy()
+        if self._timer and self._timer is not threading.current_thread():
+            self._timer.join()
 
     def busy(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     def _load(self) -> None:
-        with suppress(
-            Exception
-        ):  # the turn that needs it meets the same fault, and reports it in its own cell
+        # The turn that needs it meets the same fault, and reports it in its own cell.
+        with self._loading, suppress(Exception):
             from ..api.endpoint import Endpoint, find_key
             from ..conversation.spending import STAND_IN, price
             from ..steps import Usage

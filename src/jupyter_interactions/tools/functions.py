@@ -7,8 +7,9 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ..conversation.scope import Call, Tool, ToolError
+from ..conversation.scope import Call, OnReplay, Tool, ToolError
 from ..errors import InputError, InteractionsError
+from ..masking import mask
 from ..prompts.objects import encode
 from ..prompts.typed import explain, portable
 from ..steps import Json, clip, text_block, text_in
@@ -30,6 +31,7 @@ def as_result(value: Any) -> str | list[Json]:
 
 
 def bounded(text: str, limit: int) -> str:
+    text = mask(text)  # before a cut can split a key
     if len(text) <= limit:
         return text
     return f"{text[: limit * 3 // 4]}\n… {len(text) - limit:,} characters were left out here …\n{text[-limit // 4 :]}"
@@ -127,7 +129,12 @@ def function_tool(function: Callable[..., Any], name: str = "") -> Tool:
     return Tool(name, inspect.getdoc(inner) or name.replace("_", " "), signature.schema, run)
 
 
-def own_tool(method: Callable[..., Awaitable[str | list[Json]]], *, sequential: bool = False) -> Tool:
+def own_tool(
+    method: Callable[..., Awaitable[str | list[Json]]],
+    *,
+    sequential: bool = False,
+    replay: OnReplay = "run again",
+) -> Tool:
     """One of our tools, from an async method whose first parameter is the call."""
     signature = _own_signature(getattr(method, "__func__", method), inspect.ismethod(method))
 
@@ -141,7 +148,7 @@ def own_tool(method: Callable[..., Awaitable[str | list[Json]]], *, sequential: 
         except ValueError as error:  # a path or command that the system cannot spell
             raise _failure(error) from None
 
-    return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential)
+    return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential, replay)
 
 
 @functools.cache

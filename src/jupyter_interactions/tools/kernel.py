@@ -7,23 +7,33 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from ..conversation.scope import Call, ToolError
+from ..conversation.later_edits import left_by_later_edit
+from ..conversation.scope import Call, KeepEarlierResult, Question, ToolError
 from ..prompts.history import describe_error
 from ..prompts.lookup import PATH, follow
 from ..prompts.objects import encode
 from ..steps import Json, text_in
-from .approval import Approvals
+from .approval import Approvals, Denied, refuse_mask
+from .code_runs import CodeRun, States, states_of
 from .functions import as_result, bounded, with_blocks
+from .states import variable_key, variable_state, watching_files
 
 LARGEST_OUTPUT = 30_000
 MOST_IMAGES = 8
 
 
 class KernelTools:
-    def __init__(self, shell: Any, namespace: dict[str, Any], approvals: Approvals) -> None:
+    def __init__(
+        self,
+        shell: Any,
+        namespace: dict[str, Any],
+        approvals: Approvals,
+        runs: dict[tuple[str, int], CodeRun],
+    ) -> None:
         self._shell = shell
         self._namespace = namespace
         self._approvals = approvals
+        self._runs = runs
 
     async def list_variables(self, call: Call) -> str:
         """List the notebook's variables, with each one's type and size."""
@@ -48,6 +58,8 @@ class KernelTools:
 
         def look() -> str | list[Json]:
             known, found = variables(self._shell, self._namespace), PATH.fullmatch(name)
+            if found:
+                call.saw[variable_key(found["root"])] = str(variable_state(found["root"], known))
             if not found or found["root"] not in known or "._" in name:
                 raise ToolError(f"There is no variable {name}. list_variables gives their names.")
             ends = [n for n, mark in enumerate(name) if mark in ".[" and PATH.fullmatch(name[:n])]
@@ -68,9 +80,69 @@ class KernelTools:
 
         Returns what it prints, its last expression's value, and its plots.
         """
-        await self._approvals.require(call, "run_python", "wants to run this in your kernel:", code, "python")
-        result: str | list[Json] = await call.scope.host.call(lambda: self._run(code))
+        assert call.exchange
+        refuse_mask(call)
+        place = (call.exchange.id, call.position)
+        run = self._runs.get(place)
+        if call.earlier and run and run.after is not None and not await self._is_due_again(call, run):
+            call.transcript.replayed_code.append((code, False))
+            raise KeepEarlierResult
+        await self._approve(call, code, was_interrupted=run is not None and run.after is None)
+        if call.replayed:
+            call.transcript.replayed_code.append((code, True))
+        left: States = {}
+
+        def run_and_note() -> str | list[Json]:
+            python = self._shell.transform_cell(code) if self._shell else code
+            self._runs[place] = run = CodeRun.begin(python, self._namespace)
+            try:
+                return self._run(code)
+            finally:
+                if not isinstance(sys.exception(), KeyboardInterrupt):
+                    run.after = states_of(set(run.before), self._namespace)
+                    left.update(run.after.items() - run.before.items())
+
+        try:
+            with watching_files(call, self._approvals.root):
+                result: str | list[Json] = await call.scope.host.call(run_and_note)
+        finally:
+            for name, state in left.items():
+                call.note_change(variable_key(name), str(state), outlives_kernel=False)
         return result
+
+    async def _approve(self, call: Call, code: str, *, was_interrupted: bool) -> None:
+        again = ", where it was interrupted before" if was_interrupted else ""
+        question = Question(call.recipe.who, f"wants to run this in your kernel{again}:", code, "python")
+        must_ask = was_interrupted or (call.was_denied and not call.scope.approved)
+        try:
+            await self._approvals.require_once(call, "run_python", question, must_ask=must_ask)
+        except Denied:
+            if call.earlier is None:
+                raise
+            if not call.was_denied:
+                call.transcript.note(
+                    "Replayed code was skipped, so its variables are missing. The answer stands."
+                )
+            raise KeepEarlierResult from None
+
+    async def _is_due_again(self, call: Call, run: CodeRun) -> bool:
+        """Whether the user has changed its variables since it ran, and running it again applies nothing twice."""
+        assert call.exchange and run.after is not None
+        now: States = await call.scope.host.call(lambda: states_of(set(run.before), self._namespace))
+        changed = [
+            name
+            for name, state in now.items()
+            if state != run.after[name]
+            and (run.before[name] is not None or (state is None and run.after[name] is not None))
+            and not left_by_later_edit(call.scope, variable_key(name), str(state), call.exchange, call.turn)
+        ]
+        if changed and not run.is_safe_to_repeat(now):
+            call.transcript.note(
+                f"Stale: {', '.join(changed)} changed after this answer's code ran. The code changes variables, so "
+                "it was not run twice. Restart and run all, or add --fresh."
+            )
+            return False
+        return bool(changed)
 
     def _run(self, code: str) -> str | list[Json]:
         from IPython.utils.capture import capture_output

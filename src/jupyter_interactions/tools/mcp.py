@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
 
-from ..conversation.scope import Call, Scope, Tool, ToolError
+from ..conversation.scope import Call, Question, Scope, Tool, ToolError
 from ..conversation.transcript import Transcript
 from ..errors import SetupError, missing_extra
 from ..steps import Json, clip, digest, text_in
@@ -171,20 +171,20 @@ class McpPool:
         trusted = server.config.get("trust") in (True, "true") and not server.from_project
 
         async def run(call: Call) -> str | list[Json]:
-            if not trusted:
-                arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-                await self._approvals.require(
-                    call, name, f"wants to call {tool.name} on {server.name}:", arguments, "json"
-                )
-            try:
-                seconds = float(server.config.get("timeout", 600_000)) / 1000
-                result = await session.client.call_tool(
-                    tool.name, call.arguments, read_timeout_seconds=seconds
-                )
-            except Exception as error:
-                if "closed" in root_cause(error).lower():
-                    session.task.cancel()  # so that the next turn starts it again
-                raise ToolError(f"The MCP server {server.name} failed: {root_cause(error)}") from None
+            arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+            question = Question(
+                call.recipe.who, f"wants to call {tool.name} on {server.name}:", arguments, "json"
+            )
+            async with self._approvals.acting(call, name, question, trusted=trusted):
+                try:
+                    seconds = float(server.config.get("timeout", 600_000)) / 1000
+                    result = await session.client.call_tool(
+                        tool.name, call.arguments, read_timeout_seconds=seconds
+                    )
+                except Exception as error:
+                    if "closed" in root_cause(error).lower():
+                        session.task.cancel()  # so that the next turn starts it again
+                    raise ToolError(f"The MCP server {server.name} failed: {root_cause(error)}") from None
             texts = [_text_of(block) for block in result.content if block.type != "image"]
             text = bounded("\n".join(texts) or text_in(result.structured_content), LARGEST_RESULT)
             if result.is_error:
@@ -197,7 +197,7 @@ class McpPool:
             return with_blocks(text, images[:8])
 
         schema = {key: value for key, value in tool.input_schema.items() if key != "$schema"}
-        return Tool(name, tool.description or tool.name, schema, run)
+        return Tool(name, tool.description or tool.name, schema, run, replay="act")
 
 
 def _text_of(block: Any) -> str:

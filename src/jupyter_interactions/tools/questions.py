@@ -2,8 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
-from ..conversation.scope import Call, Question, ToolError
-from .approval import Approvals, put_question
+from ..conversation.scope import NOBODY_TO_ANSWER, Call, Question, ToolError
+from .approval import put_question
 
 
 class Choice(TypedDict):
@@ -21,14 +21,8 @@ class Asked(TypedDict):
 
 
 class QuestionTools:
-    def __init__(self, approvals: Approvals) -> None:
-        self._approvals = approvals
-
     async def ask_user(self, call: Call, questions: list[Asked]) -> str:
         """Ask the user up to four questions, each with optional choices. Use it only when you cannot go on without."""
-        facts = ("replies", call.id, call.arguments)
-        if call.replayed and (earlier := self._approvals.recall(*facts)):
-            return earlier
         replies = []
         async with call.scope.asking:
             for asked in questions[:4]:
@@ -42,7 +36,7 @@ class QuestionTools:
                 )
                 reply = await put_question(call.scope, call.transcript, question)
                 if reply is None:
-                    raise ToolError("Nobody is there to answer. Choose what is most reasonable, and say so.")
+                    raise ToolError(NOBODY_TO_ANSWER)
                 labels = {str(n): choice["label"] for n, choice in enumerate(choices, 1)}
                 picked = reply.replace(",", " ").split()
                 reply = (
@@ -51,5 +45,4 @@ class QuestionTools:
                     else reply
                 )
                 replies.append(f"{asked['question']}\n{reply or '(no answer)'}")
-        self._approvals.remember(text := "\n\n".join(replies), *facts)
-        return text
+        return "\n\n".join(replies)

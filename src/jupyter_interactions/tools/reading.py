@@ -8,10 +8,12 @@ from typing import Any
 from ..conversation.scope import Call, ToolError
 from ..errors import InputError
 from ..prompts.files import LARGEST_DOCUMENT, MIME_TYPES, read_text
-from ..steps import Json, plural
+from ..prompts.notebooks import sources_above
+from ..steps import Json, digest, plural
 from .approval import Approvals
 from .functions import as_result
 from .searching import Query, search
+from .states import content_hash, file_state
 from .workspace import Workspace, glob_matcher
 
 MOST_LINES = 2000
@@ -44,6 +46,7 @@ class ReadingTools(FileTools):
     ) -> str | list[Json]:
         """Read a text file, a notebook (as its cells) or an image. Lines count from 1."""
         path = await self.reach(call, file_path)
+        await asyncio.to_thread(self._note_state, call, path)
         if not path.is_file():
             raise ToolError(f"{file_path} is not a file.")
         if path.suffix.lower() in MIME_TYPES:
@@ -72,6 +75,10 @@ class ReadingTools(FileTools):
 
         def read() -> str:
             names = [name for name in self.workspace.walk(root) if wanted(name) and not unwanted(name)]
+            for name in set(call.earlier.names if call.earlier else ()).difference(
+                names
+            ):  # since moved or deleted
+                call.saw[name] = file_state(name, root / name)
             parts, size = list[str](), 0
             for number, name in enumerate(names):
                 if size > LARGEST_OUTPUT:
@@ -81,6 +88,7 @@ class ReadingTools(FileTools):
                 text = "(not readable as text)"
                 with suppress(ToolError, InputError, OSError):
                     if (path := self.workspace.resolve(name)).is_file():
+                        self._note_state(call, path)
                         text = _excerpt(read_text(path, name, LARGEST_DOCUMENT).text, 1, None)
                 parts.append(f"--- {name} ---\n{text}")
                 size += len(parts[-1])
@@ -143,6 +151,26 @@ class ReadingTools(FileTools):
             most, max_matches_per_file or most, min(20, before or context), min(20, after or context),
         )  # fmt: skip
         return await search(self.workspace, await self.reach(call, dir_path), query)
+
+    def _note_state(self, call: Call, path: Path) -> None:
+        """For a replay to compare. Of the running notebook only the cells above count, not the saved answers."""
+        name, cell = self.workspace.name(path), call.scope.cell
+        if path.is_file() and path.stat().st_size > LARGEST_DOCUMENT:
+            return
+        if (
+            path.suffix.lower() == ".ipynb"
+            and (sources := sources_above(path, cell.id, cell.source)) is not None
+        ):
+            call.saw[name] = digest(name, sources)
+            return
+        call.saw[name] = file_state(name, path)
+        # Journal 1 has no states. What an edit left was noted among the approvals.
+        if (
+            call.earlier
+            and not call.earlier.saw
+            and self.approvals.recall("content", name, content_hash(path))
+        ):
+            call.earlier.saw.add(call.saw[name])
 
     @staticmethod
     def _relative(pattern: str, folder: Path) -> str:

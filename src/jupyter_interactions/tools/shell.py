@@ -8,8 +8,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from ..api.endpoint import KEY_NAMES
-from ..conversation.scope import Call, ToolError
+from ..conversation.scope import Call, Question, ToolError
+from ..masking import KEY_NAMES
 from .reading import FileTools
 
 KEPT_BYTES = 15_000
@@ -102,17 +102,16 @@ class ShellTools(FileTools):
         """
         folder, seconds = self.workspace.resolve(dir_path, writing=True), call.scope.settings.shell_timeout
         where = "" if folder == self.workspace.root else f" in {self.workspace.name(folder)}"
-        await self.approvals.require(
-            call, "run_shell_command", f"wants to run this command{where}:", command, "sh"
-        )
-        process = Command()
-        _running.add(task := asyncio.create_task(process.run(command, folder, seconds)))
-        task.add_done_callback(_running.discard)
-        if is_background:
-            await asyncio.wait([task], timeout=min(delay_ms / 1000, seconds))
-            if not task.done():
-                return f"{process.output}\nIt is still running, for at most {seconds:g} s.".lstrip()
-        code = await task
+        question = Question(call.recipe.who, f"wants to run this command{where}:", command, "sh")
+        async with self.approvals.acting(call, "run_shell_command", question):
+            process = Command()
+            _running.add(task := asyncio.create_task(process.run(command, folder, seconds)))
+            task.add_done_callback(_running.discard)
+            if is_background:
+                await asyncio.wait([task], timeout=min(delay_ms / 1000, seconds))
+                if not task.done():
+                    return f"{process.output}\nIt is still running, for at most {seconds:g} s.".lstrip()
+            code = await task
         if code != 0:
             ending = f"Stopped at the limit of {seconds:g} s." if code is None else f"Exit code {code}."
             raise ToolError(f"{process.output}\n{ending}".lstrip())

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ..conversation.loop import run_turn
-from ..conversation.scope import Call, ToolError
+from ..conversation.scope import Call, Question, Recipe, ToolError
 from ..errors import ServiceError
-from ..steps import output_blocks, text_block, user_input
+from ..steps import Json, output_blocks, text_block, user_input
 from .approval import Approvals
 
 WEB_MODEL = "gemini-flash-latest"
@@ -26,21 +26,31 @@ class WebTools:
         """Read public web pages, after the user approves. `prompt` holds their URLs, and what to take from them."""
         if "://" not in prompt:
             raise ToolError("The prompt must hold an http:// or https:// address.")
-        await self._approvals.require(call, "web_fetch", "wants Google to fetch:", prompt)
+        if not (call.replayed and call.scope.memory.holds(_recipe(call, "url_context"), _input(prompt))):
+            question = Question(call.recipe.who, "wants Google to fetch:", prompt)
+            await self._approvals.require_once(call, "web_fetch", question)
         return await _look_up(call, "url_context", prompt)
 
 
-async def _look_up(call: Call, tool: str, prompt: str) -> str:
+def _recipe(call: Call, tool: str) -> Recipe:
     if call.recipe.endpoint.kind == "local":
         raise ToolError("The local model does not support web tools, which run at Google.")
     model = (
         call.recipe.model if call.recipe.endpoint.embedded and "model" in call.recipe.settings else WEB_MODEL
     )
     settings = {"model": model, "system_instruction": _SYSTEM, "tools": [{"type": tool}]}
-    recipe = replace(call.recipe.bare(), settings=settings)
-    child = call.transcript.child(call.id, model)
+    return replace(call.recipe.bare(), settings=settings)
+
+
+def _input(prompt: str) -> list[Json]:
+    return [user_input(text_block(prompt or "?"))]
+
+
+async def _look_up(call: Call, tool: str, prompt: str) -> str:
+    recipe = _recipe(call, tool)
+    child = call.transcript.child(call.id, recipe.model)
     try:
-        outcome = await run_turn(call.scope, recipe, None, [user_input(text_block(prompt or "?"))], child)
+        outcome = await run_turn(call.scope, recipe, None, _input(prompt), child)
     except ServiceError as error:
         raise error if error.stops_all else ToolError(str(error).splitlines()[0]) from None
     notes = [note for block in output_blocks(outcome.tip.steps) for note in block.get("annotations") or ()]

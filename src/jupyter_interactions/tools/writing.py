@@ -1,23 +1,32 @@
 """Tools that change files: each shows its diff, asks, and writes all or nothing."""
 
 import difflib
-import hashlib
 import os
 import secrets
 import shutil
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from ..conversation.scope import Call, ToolError
+from ..conversation.scope import Call, KeepEarlierResult, Question, ToolError
+from ..errors import InputError
 from ..prompts.attachment import LARGEST_TEXT, check_size
+from ..text_files import TextFile, decode
+from .approval import refuse_mask
 from .reading import FileTools
+
+Edit = Callable[[TextFile | None], str]
+"""From a file as it is, or None if there is none, to its new content. Raises `ToolError` if it does not apply."""
 
 
 class WritingTools(FileTools):
     async def write_file(self, call: Call, file_path: str, content: str) -> str:
         """Create a text file, or replace all of one, after the user approves the diff."""
-        path = await self.reach(call, file_path, writing=True)
-        await self._change(call, "write_file", path, _current(path), content)
-        return f"Wrote {self.workspace.name(path)}."
+
+        def edit(file: TextFile | None) -> str:
+            return file.with_line_ends(content.removeprefix("\ufeff")) if file else content
+
+        return await self._edit(call, "write_file", file_path, edit, "Wrote")
 
     async def replace(
         self,
@@ -32,75 +41,115 @@ class WritingTools(FileTools):
 
         `old_string` must occur once, unless `allow_multiple` is set. `instruction` tells the user why.
         """
-        path = await self.reach(call, file_path, writing=True)
-        before, done = _current(path), f"Edited {self.workspace.name(path)}."
-        if path.suffix == ".ipynb":
-            raise ToolError("A notebook cannot be edited as text. Give the user the new cell in your answer.")
-        text = before or ""
-        if text.count("\r\n") * 2 > text.count("\n"):  # the model reads and writes bare line feeds
-            old_string, new_string = (
-                part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old_string, new_string)
-            )
-        count = text.count(old_string) if old_string else int(before is None)
-        if call.replayed and self._in_place(call, path, before, old_string, new_string):
-            return done
-        if count != 1 and not (count and allow_multiple):
-            raise ToolError(
-                f"old_string occurs {count} times in {file_path}. Read the file, and quote enough to match once."
-            )
-        await self._change(call, "replace", path, before, text.replace(old_string, new_string), instruction)
-        return done
 
-    def _in_place(self, call: Call, path: Path, text: str | None, old: str, new: str) -> bool:
-        """Whether a replayed edit has been made, or made and then overtaken by our later edits."""
-        if text is None:
-            return False
-        text, old, new = (part.replace("\r\n", "\n") for part in (text, old, new))
-        unedited = text.replace(new, "\0") if new and old in new else text
-        if old and old in unedited:
-            return False
-        return new in text or self.approvals.recall("made", call.id, call.arguments) is not None
+        def edit(file: TextFile | None) -> str:
+            if file is None and not old_string:
+                return new_string
+            file = file or TextFile("")
+            old, new = file.with_line_ends(old_string), file.with_line_ends(new_string)
+            if call.earlier and _is_in_place(file.content, old, new):
+                return file.content
+            count = file.content.count(old) if old else 0
+            if count != 1 and not (count and allow_multiple):
+                raise ToolError(
+                    f"old_string occurs {count} times in {file_path}. Read the file, and quote enough to match once."
+                )
+            return file.content.replace(old, new)
+
+        return await self._edit(call, "replace", file_path, edit, "Edited", instruction)
+
+    async def _edit(self, call: Call, tool: str, file_path: str, edit: Edit, verb: str, why: str = "") -> str:
+        if call.earlier:
+            return await self._replay(call, tool, file_path, edit, verb, why)
+        path = await self.reach(call, file_path, writing=True)
+        await self._change(call, tool, path, edit, why)
+        return f"{verb} {self.workspace.name(path)}."
+
+    async def _replay(self, call: Call, tool: str, file_path: str, edit: Edit, verb: str, why: str) -> str:
+        """Only an edit that was made elsewhere, and never in this folder, is offered."""
+        assert call.earlier
+        name = self.workspace.name((self.workspace.root / Path(file_path).expanduser()).resolve())
+        was_made = call.earlier.gave(call.result(f"{verb} {name}."))
+        if not was_made or self.approvals.recall("made", call.id, call.arguments):
+            if was_made or call.was_denied:
+                call.note_not_repeated()
+            raise KeepEarlierResult
+        try:
+            path = await self.reach(call, file_path, writing=True)
+            # A journal may have moved here with files that the user has edited since, so --yes is not enough.
+            may_destroy = call.earlier.result is not None or (tool == "write_file" and path.exists())
+            if await self._change(call, tool, path, edit, why, must_ask=may_destroy):
+                return f"{verb} {name}."
+            call.note_not_repeated()
+        except (ToolError, InputError, OSError):
+            call.transcript.note(
+                f"The edit of {name} was not made in this folder. The answer stands as if it was."
+            )
+        raise KeepEarlierResult
 
     async def _change(
-        self, call: Call, tool: str, path: Path, before: str | None, after: str, why: str = ""
-    ) -> None:
-        name = self.workspace.name(path)
-        if before != after:
-            old, new = ((text or "").splitlines(keepends=True) for text in (before, after))
-            lines = difflib.unified_diff(old, new, name if before is not None else "(no file)", name)
-            diff = "".join(line if line.endswith("\n") else line + "\n" for line in lines)
-            ours = before is None or self.approvals.recall("content", name, _hash(before)) is not None
-            title = f"wants to {'create' if before is None else 'change'} {name}" + (
-                f" ({why}):" if why else ":"
-            )
-            await self.approvals.require(
-                call, tool, title, diff, "diff", again=not ours and tool == "write_file"
-            )
-            if self.workspace.resolve(name, writing=True) != path or _current(path) != before:
-                raise ToolError(f"{name} changed in the meantime, so it was not written. Read it again.")
-            _write_whole(path, after)
-        self.approvals.remember("", "content", name, _hash(after))
-        self.approvals.remember("", "made", call.id, call.arguments)
+        self, call: Call, tool: str, path: Path, edit: Edit, why: str, *, must_ask: bool = False
+    ) -> bool:
+        """Whether the file had to be written."""
+        name, before = self.workspace.name(path), _bytes_of(path)
+        if path.suffix == ".ipynb" and (before is not None or tool == "replace"):
+            raise ToolError("A notebook cannot be edited as text. Give the user the new cell in your answer.")
+        refuse_mask(call)
+        file = None if before is None else _editable(name, before)
+        content = edit(file)
+        after = _encoded(name, file or TextFile(""), content)
+        if after != before:
+            title = f"wants to {'change' if file else 'create'} {name}" + (f" ({why}):" if why else ":")
+            question = Question(call.recipe.who, title, _diff(name, file, content), "diff")
+            call.scope.memory.calls.watch(name)
+            async with self.approvals.acting(call, tool, question, must_ask=must_ask):
+                if self.workspace.resolve(name, writing=True) != path or _bytes_of(path) != before:
+                    raise ToolError(f"{name} changed in the meantime, so it was not written. Read it again.")
+                _write_whole(path, after)
+        self.approvals.remember("made", call.id, call.arguments)
+        return after != before
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+def _is_in_place(text: str, old: str, new: str) -> bool:
+    unedited = text.replace(new, "\0") if new and old in new else text
+    return new in text and not (old and old in unedited)
 
 
-def _current(path: Path) -> str | None:
-    """With its BOM and line ends, so that an edit leaves them as they are."""
+def _diff(name: str, file: TextFile | None, content: str) -> str:
+    old = file.content.splitlines(keepends=True) if file else []
+    lines = difflib.unified_diff(old, content.splitlines(keepends=True), name if file else "(no file)", name)
+    return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+
+
+def _bytes_of(path: Path) -> bytes | None:
     if not path.exists():
         return None
     if not path.is_file():
         raise ToolError(f"{path.name} is not a file.")
     check_size(path.name, path.stat().st_size, LARGEST_TEXT, "an edit", "")
+    return path.read_bytes()
+
+
+def _editable(name: str, data: bytes) -> TextFile:
+    """The file's text, if writing that back would give the same bytes."""
+    file = decode(data)
+    with suppress(UnicodeError):
+        if file and file.encode(file.content) == data:
+            return file
+    raise ToolError(f"{name} is not text in one encoding, so an edit could damage it.")
+
+
+def _encoded(name: str, file: TextFile, content: str) -> bytes:
     try:
-        return path.read_bytes().decode()
-    except UnicodeError:
-        raise ToolError(f"{path.name} is not UTF-8 text, so an edit could damage it.") from None
+        return file.encode(content)
+    except UnicodeEncodeError as error:
+        character = error.object[error.start]
+        raise ToolError(
+            f"{name} is in {file.encoding}, which has no {character!r}. Write it another way."
+        ) from None
 
 
-def _write_whole(path: Path, text: str) -> None:
+def _write_whole(path: Path, data: bytes) -> None:
     if path.exists() and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -109,7 +158,7 @@ def _write_whole(path: Path, text: str) -> None:
         with draft.open("xb") as file:
             if path.exists():
                 shutil.copymode(path, draft)
-            file.write(text.encode(errors="replace"))
+            file.write(data)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -1,7 +1,10 @@
 """Which kind of front end is there, and how to put a question to it."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from ..conversation.scope import Question
@@ -57,9 +60,36 @@ class Frontend:
         else:
             print(f"\n{title}\n{detail}".rstrip())
         try:
-            return input(question.prompt)
+            with _only_own_reply():
+                return input(question.prompt)
         except (StdinNotImplementedError, EOFError):
             return None
         finally:
             if self.kind == "notebook":
                 slot.put({"text/html": markup.div(markup.QUIET, markup.escape(title)), "text/plain": title})
+
+
+@contextmanager
+def _only_own_reply() -> Iterator[None]:
+    """ipykernel takes any reply as the answer to its question, even one typed in the box of an earlier question."""
+    from IPython.core.getipython import get_ipython
+
+    session = getattr(getattr(get_ipython(), "kernel", None), "session", None)
+    if session is None:
+        yield
+        return
+    receive, asked = session.recv, datetime.now(UTC)
+
+    def receive_own(*arguments: Any, **options: Any) -> tuple[Any, Any]:
+        sender, message = receive(*arguments, **options)
+        if message and message["msg_type"] == "input_reply":
+            question_date = message["parent_header"].get("date")
+            if isinstance(question_date, datetime) and question_date < asked:
+                return None, None
+        return sender, message
+
+    session.recv = receive_own
+    try:
+        yield
+    finally:
+        del session.recv

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from ..conversation.ownership import is_unnamed
 from ..conversation.pending import Pending
 from ..conversation.transcript import APPROVAL, Transcript
 from ..steps import Json, clip
@@ -86,10 +87,11 @@ def job_row(id: str, status: str, prompt: str, cell: str, transcript: Transcript
 
 
 def orphan_row(pending: Pending) -> Json:
+    origin = "another kernel" if is_unnamed(pending.notebook) else pending.notebook
     return {
         "id": pending.job,
         "status": "unfinished",
-        "doing": "its id is unknown" if pending.sending else f"from {pending.notebook or 'another kernel'}",
+        "doing": "its id is unknown" if pending.sending else f"from {origin}",
         "prompt": clip(pending.prompt, 80),
         "cell": pending.cell,
         "who": pending.settings.get("model") or pending.settings["agent"],

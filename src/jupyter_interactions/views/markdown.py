@@ -13,6 +13,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.tree import SyntaxTreeNode
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+from ..masking import mask
 from . import markup
 from .citations import MARK
 
@@ -69,7 +70,7 @@ def block_starts(source: str) -> list[int]:
 
 def neutralise(source: str, sources: Sequence[str | None] = ()) -> str:
     """Safe Markdown. `sources` are the URLs that the citation marks count."""
-    return _Writer(sources).blocks(SyntaxTreeNode(_parser().parse(normalise(source))).children)
+    return _Writer(sources).blocks(SyntaxTreeNode(_parser().parse(normalise(mask(source)))).children)
 
 
 def to_html(source: str) -> str:

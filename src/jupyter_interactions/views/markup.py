@@ -1,9 +1,11 @@
 """Small pieces of HTML that stay inert in an HTML output and inside Markdown, in any theme."""
 
 import re
+import time
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
+from ..masking import mask
 from ..steps import Json, clip
 
 QUIET = "opacity:0.72;font-size:0.88em;line-height:1.6"
@@ -21,7 +23,7 @@ _SAFE_URL = re.compile(r"https?://|mailto:", re.IGNORECASE)
 
 def plain(text: str) -> str:
     """Text with its control characters spelled out, so that it cannot steer a terminal or hide a line."""
-    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return _INVISIBLE.sub(lambda found: ascii(found[0])[1:-1], mask(text).replace("\r\n", "\n"))
 
 
 def escape(text: object) -> str:
@@ -96,6 +98,10 @@ def table_bundle(header: Sequence[str], rows: Sequence[Sequence[object]], *notes
         "text/html": html + "".join(div(QUIET, escape(note)) for note in notes),
         "text/plain": "\n".join(text + [plain(note) for note in notes if note]),
     }
+
+
+def moment(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
 
 
 def duration(seconds: float) -> str:

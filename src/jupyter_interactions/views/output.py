@@ -65,8 +65,13 @@ def close_widget(widget: Any) -> None:
 
 
 @contextmanager
-def muted() -> Iterator[None]:
+def captured(printed: list[str]) -> Iterator[None]:
+    """Keeps what the block prints out of whichever cell is running, and adds it to the list."""
     from IPython.utils.capture import capture_output
 
-    with capture_output():
-        yield
+    with capture_output() as output:
+        try:
+            yield
+        finally:
+            if text := output.stdout + output.stderr:
+                printed.append(text)

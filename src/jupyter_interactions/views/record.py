@@ -1,6 +1,5 @@
 """The static record: steps folded, the answer, its sources and one footer line."""
 
-import time
 from collections import Counter
 
 from ..conversation.spending import Spend
@@ -47,11 +46,11 @@ def footer(transcript: Transcript) -> str:
             paid.label() + (" simulated" if transcript.source == "scripted" and paid.dollars else "")
         )
     if replayed.requests:
-        then = time.localtime(max(member.replayed_from for member in transcript.family()))
+        then = max(member.replayed_from for member in transcript.family())
         share = f"{replayed.requests:,} of {both.requests:,} requests " if paid.requests else ""
-        parts.append(
-            f"{share}replayed from {time.strftime('%Y-%m-%d %H:%M', then)}" + ("" if share else ", free")
-        )
+        parts.append(f"{share}replayed from {markup.moment(then)}" + ("" if share else ", free"))
+    if times := [done for member in transcript.family() for done in member.not_repeated.values()]:
+        parts.append(f"{plural(len(times), 'action')} done on {markup.moment(max(times))}, not repeated")
     if paid.requests or not replayed.requests:
         parts.append(markup.duration(transcript.seconds))
     return " · ".join(
@@ -72,6 +71,12 @@ def head(transcript: Transcript) -> Json:
         summary = f"{plural(len(rows), 'step')}: {kinds}" + (f" · {errors} failed" if errors else "")
         html += markup.folded(markup.escape(summary), markup.div(markup.RULE, static_rows(rows)))
         text.append(summary)
+    if transcript.printed:
+        html += markup.folded("Printed by its tools", markup.pre("".join(transcript.printed), 20_000))
+    for code, ran in (item for member in transcript.family() for item in member.replayed_code):
+        heading = "Ran in this kernel:" if ran else "Had already run in this kernel:"
+        html += f"<div>{heading}</div>{markup.pre(code, len(code))}"
+        text += [heading, code.rstrip()]
     return _bundle(markup.div(markup.QUIET + ";margin-bottom:0.5em", html), text)
 
 

@@ -32,6 +32,8 @@ class Row:
     result: Json | None = None
     child: Transcript | None = None
     running: bool = False
+    done_at: float | None = None
+    """When a replayed call acted."""
 
     @property
     def kind(self) -> str:
@@ -75,7 +77,9 @@ class Row:
 
     @property
     def aside(self) -> str:
-        """A subagent's tokens."""
+        """When it was done, or a subagent's tokens."""
+        if self.done_at:
+            return f"done on {markup.moment(self.done_at)}, not repeated"
         if self.child is None:
             return ""
         paid, replayed = self.child.totals()
@@ -156,11 +160,18 @@ def rows_of(transcript: Transcript) -> list[Row]:
             ):
                 continue
             is_call = kind.endswith("_call")
+            id = str(step.get("id"))
             rows.append(
-                Row(step, child=transcript.children.get(str(step.get("id"))), running=running and is_call)
+                Row(
+                    step,
+                    None,
+                    transcript.children.get(id),
+                    running and is_call,
+                    transcript.not_repeated.get(id),
+                )
             )
             if is_call:
-                calls[str(step.get("id"))] = rows[-1]
+                calls[id] = rows[-1]
     return rows
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Container
 from typing import Any
 
-from ..errors import InputError, did_you_mean
-from ..options import TABLE, Option
+from .errors import InputError, did_you_mean
+from .options import TABLE, Option
 
 FLAGS = {flag: name for name, option in TABLE.items() for flag in option.flags}
 _FLAG = re.compile(r"\s*(--[A-Za-z][\w-]*|-[A-Za-z]+|--)(?:(=)|(?=\s|$))")

@@ -1,0 +1,30 @@
+"""Which notebook a stored turn belongs to."""
+
+import json
+import secrets
+from dataclasses import dataclass
+
+_UNNAMED = "kernel:"
+
+
+def name_for_unnamed() -> str:
+    """A kernel that is not told its notebook's name goes by one that no other kernel has."""
+    return _UNNAMED + secrets.token_hex(8)
+
+
+def is_unnamed(notebook: str) -> bool:
+    """Journal 1 filed all such kernels under the empty name."""
+    return not notebook or notebook.startswith(_UNNAMED)
+
+
+@dataclass(frozen=True)
+class Owner:
+    notebook: str
+    chain: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Owner":
+        return cls(*json.loads(text))
+
+    def __str__(self) -> str:
+        return json.dumps([self.notebook, self.chain])

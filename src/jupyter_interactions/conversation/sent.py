@@ -1,0 +1,47 @@
+"""The ids of the interactions that the service stores, so that `%chain forget` finds them all.
+
+Each is noted as soon as it is known, and in the user's data folder. So neither a killed kernel nor a deleted
+journal loses one.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..settings import data_folder
+from .database import Database
+from .formats import SENT
+from .ownership import Owner
+
+
+@dataclass(frozen=True)
+class SentInteraction:
+    remote: str
+    endpoint: str
+    owner: Owner
+    cell: str
+
+
+class SentLog:
+    def __init__(self, folder: Path) -> None:
+        self.database = Database(data_folder(), SENT)
+        self._folder = str(folder.resolve())
+
+    def add(self, remote: str, endpoint: str, owner: Owner, cell: str) -> None:
+        row = (remote, endpoint, self._folder, owner.notebook, owner.chain, cell)
+        self.database.write(("INSERT OR IGNORE INTO sent VALUES (?, ?, ?, ?, ?, ?)", row))
+
+    def of_this_folder(self) -> list[SentInteraction]:
+        sql = "SELECT remote, endpoint, notebook, chain, cell FROM sent WHERE folder = ?"
+        return [
+            SentInteraction(remote, endpoint, Owner(notebook, chain), cell)
+            for remote, endpoint, notebook, chain, cell in self.database.read(sql, self._folder)
+        ]
+
+    def drop(self, remotes: set[str]) -> None:
+        if remotes and self.database.path.exists():
+            self.database.write(*[("DELETE FROM sent WHERE remote = ?", (remote,)) for remote in remotes])
+
+    def rename(self, old: str, new: str) -> None:
+        if self.database.path.exists():
+            sql = "UPDATE sent SET notebook = ? WHERE notebook = ? AND folder = ?"
+            self.database.write((sql, (new, old, self._folder)))

@@ -1,0 +1,54 @@
+"""Hides the API key in whatever is sent, stored or shown."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+"""The variables that hold a key, in the SDK's order."""
+MASK = "[API key hidden]"
+SHORTEST_KEY = 16
+"""A shorter key could be an ordinary word."""
+_GOOGLE_KEY = re.compile(r"(?<![\w+/-])AIza[\w-]{35}(?![\w+/-])")
+_known_keys: frozenset[str] = frozenset()
+T = TypeVar("T")
+
+
+def remember_key(key: str) -> None:
+    """Hide this key from now on, also after another has replaced it."""
+    global _known_keys
+    if len(key) >= SHORTEST_KEY and key not in _known_keys:
+        _known_keys |= {key}
+
+
+def mask(value: T) -> T:
+    """Text, bytes or a JSON value, with the mask in place of each key."""
+    for name in KEY_NAMES:
+        remember_key(os.environ.get(name, "").strip())
+    masked: T = _masked(value)
+    return masked
+
+
+def holds_key(path: Path) -> bool:
+    with path.open("rb") as file:
+        overlap = b""
+        while part := file.read(1 << 22):
+            if mask(overlap + part) != overlap + part:
+                return True
+            overlap = part[-256:]
+    return False
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, str):
+        for key in _known_keys:
+            value = value.replace(key, MASK)
+        return _GOOGLE_KEY.sub(MASK, value) if "AIza" in value else value
+    if isinstance(value, dict):
+        return {_masked(name): _masked(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item) for item in value]
+    if isinstance(value, bytes):
+        return _masked(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return value
