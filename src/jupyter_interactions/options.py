@@ -53,7 +53,9 @@ class Options:
     alone: bool = _switch("--alone", "No history, and leaves the chain where it is.")
     after: Any = _option("--after", "NAME", "Continue from a job or an earlier turn.", object)
     fresh: bool = _switch("--fresh", "Ask again even though the journal has an answer.")
-    no_store: bool = _switch("--no-store", "Keep this turn and its descendants off the server's store.")
+    no_store: bool = _switch(
+        "--no-store", "Keep this prompt, and those after it on its chain, off the server's store."
+    )
     out: str | None = _option("-o --out", "NAME", "Bind the value to a variable.")
     schema: Any = _option(
         "--schema", "TYPE", "Answer with a value of any type that Pydantic can validate.", object

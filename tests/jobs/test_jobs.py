@@ -226,5 +226,5 @@ def test_what_the_service_forbids_is_refused_first(nb, server):
     assert "--network takes" in nb.fails("%agent @antigravity --network http://a a")
     assert "local model" in nb.fails("%agent -m local @antigravity a")
     assert not server.bodies
-    nb.run("%gemini --no-store secret")
+    nb.run("%gemini --new --no-store secret")
     assert "--no-store" in nb.fails("%gemini -b a") and len(server.bodies) == 1

@@ -71,8 +71,8 @@ async def _answer(tool: Tool, call: Call) -> Json:
     log.watch(*call.saw)
     if earlier and tool.replay == "read" and not earlier.gave(result) and _reads_the_same(call, earlier):
         return _earlier_result(call, earlier)
-    is_needed = tool.replay != "run again" or call.act
-    if is_needed and (not stored or (stored.result, stored.saw) != (result, call.saw)):
+    is_news = not stored or (stored.result, stored.saw) != (result, call.saw)
+    if call.act or (is_news and tool.replay != "run again"):
         log.put(call.exchange.id, call.position, StoredCall(time.time(), call.act, result, call.saw))
     return result
 
