@@ -45,8 +45,8 @@ class Limits:
             frozenset(tool_names([name.partition("(")[0] for name in excluded_tools or ()])),
         )
         servers = _Names(
-            None if allowed_servers is None else frozenset(map(str.lower, allowed_servers)),
-            frozenset(map(str.lower, excluded_servers or ())),
+            None if allowed_servers is None else frozenset(name.strip().lower() for name in allowed_servers),
+            frozenset(name.strip().lower() for name in excluded_servers or ()),
         )
         return cls(tools, servers)
 
