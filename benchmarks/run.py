@@ -12,7 +12,9 @@ sys.path.insert(0, str(HERE.parent / "tests"))
 if __name__ == "__main__":
     from bench import Bench
 
-    compileall.compile_dir(HERE.parent / "src", quiet=1)  # as an install does, for us and for the peers
+    compileall.compile_dir(
+        HERE.parent / "jupyter_interactions", quiet=1
+    )  # as an install does, for us and for the peers
 
     for name in sys.argv[1:] or sorted(path.stem for path in (HERE / "suites").glob("*.py")):
         with closing(Bench()) as bench:

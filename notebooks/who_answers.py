@@ -8,11 +8,11 @@ from pathlib import Path
 
 from jupyter_interactions import configure
 from jupyter_interactions.api.endpoint import Endpoint, find_key
-from jupyter_interactions.magics import current_runtime
+from jupyter_interactions.magics import current_session
 
 
 def _choose() -> str:
-    settings = current_runtime().settings
+    settings = current_session().settings
     kind = Endpoint.choose(settings, settings.model).kind
     if kind == "vertex" or (kind == "gemini" and find_key(Path.cwd())):
         return "Gemini answers this lesson."

@@ -3,7 +3,7 @@
 import time
 
 from bench import HERE, Bench, median, report
-from lab import LOAD, Notebook, browser, expect, jupyter
+from jupyter_page import LOAD, Notebook, browser, expect, jupyter
 
 WATCH = """window.blocked = 0;
 new PerformanceObserver(list => list.getEntries().forEach(task => (blocked += task.duration))).observe({type: 'longtask'})"""

@@ -11,7 +11,7 @@ from itertools import count
 import pexpect
 from bench import Bench, median, timed
 from harness import agent_file, call, write
-from lab import LOAD, Notebook, browser, jupyter
+from jupyter_page import LOAD, Notebook, browser, jupyter
 
 SET_UP = """import pandas as pd, numpy as np; from jupyter_interactions import ask
 tables = {n: pd.DataFrame({'when': pd.date_range('2001', periods=n * 9000, freq='min'), 'site': ['Åre', '東京', None] * (n * 3000), 'x': np.arange(n * 9000) / 7}) for n in (1, 10)}

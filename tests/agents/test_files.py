@@ -7,12 +7,12 @@ from harness import SHARED, agent_file, write
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_interactions.agents.catalogue import Library
+from jupyter_interactions.agents.catalogue import CatalogueReader
 from jupyter_interactions.agents.definitions import agent_of, read_agents, read_skill
 from jupyter_interactions.agents.frontmatter import FileProblem, parse
 from jupyter_interactions.agents.grants import ALL
 from jupyter_interactions.agents.instructions import subagent_prompt
-from jupyter_interactions.agents.models import resolve_model
+from jupyter_interactions.api.models import resolve_model
 
 CLEAN = "---\nname: a\ndescription: Checks 図表 and prose.\ntools: [read_file, grep_search]\n---\nBe brief.\n"
 
@@ -21,7 +21,7 @@ CLEAN = "---\nname: a\ndescription: Checks 図表 and prose.\ntools: [read_file,
 def load(folder, home, monkeypatch):
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("USERPROFILE", str(home))
-    library = Library(folder / "notes")
+    library = CatalogueReader(folder / "notes")
 
     def catalogue(files=None):
         write(folder, files or {})

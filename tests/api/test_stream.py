@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_interactions import ServiceError
+from jupyter_interactions.api.accumulator import StreamAccumulator
 from jupyter_interactions.api.failures import from_body
-from jupyter_interactions.api.fold import Fold
 from jupyter_interactions.api.sse import EventReader
 from jupyter_interactions.steps import answer_text
 
@@ -25,10 +25,10 @@ def test_any_chunking_gives_the_same_text(texts, newline, data):
     frames = [f": ping\nevent: x\ndata: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events]
     wire = ("".join(frames) + "event: done\ndata: [DONE]\n\n").replace("\n", newline).encode()
     cuts = sorted(data.draw(st.lists(st.integers(0, len(wire)))))
-    reader, fold = EventReader(), Fold()
+    reader, accumulator = EventReader(), StreamAccumulator()
     for begin, end in zip([0, *cuts], [*cuts, len(wire)], strict=True):
-        fold.apply(reader.feed(wire[begin:end]))
-    assert reader.close() == [] and answer_text(fold.steps) == "".join(texts)
+        accumulator.apply(reader.feed(wire[begin:end]))
+    assert reader.close() == [] and answer_text(accumulator.steps) == "".join(texts)
 
 
 JSON = st.recursive(
@@ -51,14 +51,14 @@ JSON = st.recursive(
 )
 def test_nonsense_raises_only_our_error(events):
     try:
-        Fold().apply(events)
+        StreamAccumulator().apply(events)
     except ServiceError as error:
         assert error.kind == "cut"
 
 
 def test_placeholders_unknown_kinds_and_slices_of_sound():
-    fold = Fold()
-    fold.apply(
+    accumulator = StreamAccumulator()
+    accumulator.apply(
         [
             start(0, type="thought"),
             delta(0, type="thought_signature", signature="real"),
@@ -71,7 +71,7 @@ def test_placeholders_unknown_kinds_and_slices_of_sound():
             delta(2, type="audio", data="Ag=="),
         ]
     )
-    assert fold.steps == [
+    assert accumulator.steps == [
         {"type": "thought", "signature": "real"},
         {"type": "hologram", "size": 2, "deltas": [{"type": "sparkle", "n": 3}]},
         {"type": "model_output", "content": [{"type": "audio", "data": "AQI="}]},

@@ -1,5 +1,5 @@
 import pytest
-from lab import CHROMIUM, Notebook, browser, jupyter
+from jupyter_page import CHROMIUM, Notebook, browser, jupyter
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ from itertools import count
 
 import nbformat
 from harness import said, until, write
-from lab import LOAD, Notebook, expect, jupyter
+from jupyter_page import LOAD, Notebook, expect, jupyter
 
 STALE = "Stale: a turn above has changed."
 

@@ -4,7 +4,7 @@ import json
 import re
 
 from harness import WIDGET, agent_file, until, write
-from lab import LOAD, expect
+from jupyter_page import LOAD, expect
 
 WAIT = "import os, time\nwhile not os.path.exists('stop'): time.sleep(0.1)"
 MARKUP = "<img src=x onerror=window.ran=1>"
@@ -76,7 +76,7 @@ def test_cards_get_their_records_after_a_reload(lab, server, page):
     assert json.dumps(notebook.save()).count(WIDGET) == 2
     address = page.url
     page.goto("about:blank")
-    until(lambda: any(run.fold.status == "completed" for run in server.service.runs.values()))
+    until(lambda: any(run.accumulator.status == "completed" for run in server.service.runs.values()))
     page.goto(address)
     notebook.ready()
     expect(notebook.output(1)).to_contain_text("Ended unseen.")

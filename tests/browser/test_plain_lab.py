@@ -4,7 +4,7 @@ import json
 import re
 
 from harness import WIDGET, said
-from lab import LOAD, expect
+from jupyter_page import LOAD, expect
 
 HOSTILE = """From $5 to $10, where $x^2$ grows.
 

@@ -1,7 +1,7 @@
 """Approval buttons and privacy, on the real page."""
 
 from harness import call, results, until, write
-from lab import LOAD, expect
+from jupyter_page import LOAD, expect
 
 
 def test_an_interrupted_question_keeps_no_button(lab, server, folder):

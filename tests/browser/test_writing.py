@@ -1,7 +1,7 @@
 """Writing prompts, approving calls and fixing errors."""
 
 from harness import call, said, until
-from lab import LOAD, expect
+from jupyter_page import LOAD, expect
 
 
 def test_a_prompt_cell_from_the_keyboard(lab, server, page):

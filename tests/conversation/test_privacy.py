@@ -11,7 +11,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from jupyter_interactions.magics.protocol import NAME, VERSION
+from jupyter_interactions.lab.protocol import NAME, VERSION
 
 B = "%gemini Summarise @notes"
 

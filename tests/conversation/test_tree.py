@@ -112,7 +112,7 @@ def test_a_lost_parent_is_resent_once_with_its_signatures(nb, server, status):
     server.rules.append({"when": "^a$", "call": [{"name": "f"}]})
     server.quirks.gone_status = status
     ask(nb, server, "a")
-    held = server.requests[-1].history + list(server.service.runs.values())[-1].fold.steps
+    held = server.requests[-1].history + list(server.service.runs.values())[-1].accumulator.steps
     server.service.runs.clear()
     assert "History resent from the journal" in nb.run("%gemini b").text
     assert server.bodies[-1]["input"][:-1] == held and any(step.get("signature") for step in held)

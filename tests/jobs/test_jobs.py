@@ -74,7 +74,7 @@ def test_interrupt_and_cancel_are_independent(nb, server):
     table = nb.run("%jobs")
     nb.click("Cancel")
     nb.until(lambda: "Cancelled" in card.text and "cancelled" in table.text and not nb.widgets)
-    assert [run.fold.status for run in server.service.runs.values()] == ["cancelled"]
+    assert [run.accumulator.status for run in server.service.runs.values()] == ["cancelled"]
     assert "was cancelled" in nb.fails("job.result()")
     nb.restart()
     assert "No jobs" in nb.run("%jobs").text
@@ -113,7 +113,7 @@ def test_no_text_is_doubled_or_missing(nb, server, quirks):
     assert nb.value("job.result()") == TEXT and len(server.bodies) == 1
     assert (
         nb.value("job.turn().usage.output")
-        == next(iter(server.service.runs.values())).fold.interaction["usage"]["total_output_tokens"]
+        == next(iter(server.service.runs.values())).accumulator.interaction["usage"]["total_output_tokens"]
     )
 
 

@@ -3,7 +3,7 @@ import pathlib
 import pytest
 from harness import said
 
-from jupyter_interactions.settings import MANAGED_AGENTS
+from jupyter_interactions.api.models import MANAGED_AGENTS
 
 
 def sandboxes(server):

@@ -11,11 +11,11 @@ import time
 import pytest
 
 from jupyter_interactions import ask, configure, map_rows
+from jupyter_interactions.api.accumulator import StreamAccumulator
 from jupyter_interactions.api.endpoint import Endpoint, find_key
-from jupyter_interactions.api.fold import Fold
 from jupyter_interactions.errors import ServiceError
-from jupyter_interactions.magics import current_runtime
-from jupyter_interactions.runtime.downloads import list_files
+from jupyter_interactions.jobs.downloads import list_files
+from jupyter_interactions.magics import current_session
 from jupyter_interactions.steps import answer_text
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(4000)]
@@ -25,7 +25,7 @@ RECALL = "What was the code word? Reply with it alone."
 
 @pytest.fixture(autouse=True)
 def own_journal(tmp_path):
-    if not find_key(current_runtime().folder):
+    if not find_key(current_session().folder):
         pytest.skip("needs GEMINI_API_KEY")
     configure(journal_dir=str(tmp_path), budget=30)
 
@@ -36,9 +36,9 @@ def word():
 
 
 def with_client(action):
-    runtime = current_runtime()
-    client = runtime.connections.remote(Endpoint.choose(runtime.settings, "gemini"))
-    return runtime.run(action(client), runtime.visitor())
+    session = current_session()
+    client = session.connections.remote(Endpoint.choose(session.settings, "gemini"))
+    return session.run(action(client), session.visitor())
 
 
 def tell(word, **options):
@@ -103,26 +103,28 @@ def test_a_large_file_goes_through_the_files_api(tmp_path):
 
 def test_a_look_up_of_nothing_is_refused_as_doctor_expects():
     with pytest.raises(ServiceError) as refusal:
-        with_client(lambda client: client.get("doctor", Fold(), lambda: None, 30, stream=False))
+        with_client(lambda client: client.get("doctor", StreamAccumulator(), lambda: None, 30, stream=False))
     assert refusal.value.kind in ("missing", "invalid")
 
 
 def test_a_background_stream_resumes_without_doubling():
     async def cut_and_resume(client):
-        fold = Fold()
+        accumulator = StreamAccumulator()
         body = {"model": "gemini-flash-latest", "input": "Count from 1 to 400, in words.", "background": True}
-        await client.create(body, fold, lambda: None, 60)
-        id, begun = fold.interaction["id"], asyncio.Event()
+        await client.create(body, accumulator, lambda: None, 60)
+        id, begun = accumulator.interaction["id"], asyncio.Event()
         first = asyncio.create_task(
-            client.get(id, fold, lambda: answer_text(fold.steps) and begun.set(), 300, stream=True)
+            client.get(
+                id, accumulator, lambda: answer_text(accumulator.steps) and begun.set(), 300, stream=True
+            )
         )
         await begun.wait()
         first.cancel()
         await asyncio.sleep(6)
-        await client.get(id, fold, lambda: None, 300, stream=True)
+        await client.get(id, accumulator, lambda: None, 300, stream=True)
         await asyncio.sleep(2)
-        await client.get(id, stored := Fold(), lambda: None, 60, stream=False)
-        return answer_text(fold.steps), answer_text(stored.steps)
+        await client.get(id, stored := StreamAccumulator(), lambda: None, 60, stream=False)
+        return answer_text(accumulator.steps), answer_text(stored.steps)
 
     streamed, stored = with_client(cut_and_resume)
     assert streamed == stored != ""
@@ -152,7 +154,7 @@ def test_a_sandbox_takes_files_and_keeps_them(word):
     first = ask(
         "Copy the file of @word to /workspace/copy.txt.", agent="antigravity", network="none", new=True
     )
-    assert any(path.endswith("copy.txt") for path in list_files(current_runtime(), first))
+    assert any(path.endswith("copy.txt") for path in list_files(current_session(), first))
     assert (
         word
         in ask("Reply with the content of /workspace/copy.txt.", agent="antigravity", after=first).result()

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_interactions import InputError
-from jupyter_interactions.prompts.expand import Context, expand
+from jupyter_interactions.prompts.expand import PromptNames, expand
 
 NAMES = {
     "x": 42, "n": 3, "pi": 3.14159, "df": "DATA", "売上": "SALES", "r": "R", "cfg": {"a b": [1, 2], "k": "v"}, "f": print,
@@ -23,7 +23,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def expanded(prompt):
-    return expand(prompt, Context(NAMES))
+    return expand(prompt, PromptNames(NAMES))
 
 
 @pytest.mark.parametrize(
@@ -126,4 +126,4 @@ def test_a_prompt_with_no_reference_is_unchanged(prompt):
 def test_expansion_never_crashes(prompt):
     with suppress(InputError):
         assert isinstance(expanded(prompt).text, str)
-    assert expand(prompt, Context(NAMES), raw=True).text == prompt
+    assert expand(prompt, PromptNames(NAMES), raw=True).text == prompt

@@ -7,7 +7,7 @@ import sys
 import nbformat
 import pytest
 from harness import NOWHERE, ROOT, clean_environment
-from lab import CHROMIUM, Notebook, browser, expect, jupyter
+from jupyter_page import CHROMIUM, Notebook, browser, expect, jupyter
 from lessons import LESSONS, copy_to, execute
 from smollm import model_file
 

@@ -9,9 +9,9 @@ from collections import Counter
 import pytest
 from harness import call, said
 
-from jupyter_interactions.conversation.spending import price
 from jupyter_interactions.server import Script, Server
 from jupyter_interactions.steps import Usage, text_in
+from jupyter_interactions.turn.costs import price
 
 SIZE = int(os.environ.get("SOAK", 80))
 SEED = int(os.environ.get("SOAK_SEED", 1))
@@ -165,7 +165,7 @@ def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder,
 
     def spend_a_budget(name):
         """Rows of 16 cents each, with $3 more than the kernel has spent."""
-        spent = "get_ipython()._jupyter_interactions.cells.runtime.ledger.charged"
+        spent = "get_ipython()._jupyter_interactions.cells.session.ledger.charged"
         kernel.run(f"configure(budget={spent} + 3)")
         assert "budget" in kernel.fails(f"map_rows(range(60), '{name}; {{item}}', 'shared')")
         kernel.run("configure(budget=None)")

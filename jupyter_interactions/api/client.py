@@ -1,0 +1,197 @@
+"""The SDK, with its raw streams, our errors, and its own retries off."""
+
+import asyncio
+import json
+import time
+import warnings
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from google import genai
+from google.auth.exceptions import GoogleAuthError
+from google.genai import errors as sdk_errors
+
+# Private: the Interactions errors have no public path, and a prebuilt request halves the cost of a call.
+# tests/api/test_sdk.py guards both.
+from google.genai._gaos.models import CreateInteractionRequest
+from google.genai._interactions import APIError
+
+from ..errors import ServiceError, SetupError
+from ..masking import mask, remember_key
+from ..steps import Json, digest
+from . import failures
+from .accumulator import StreamAccumulator
+from .sse import EventReader
+
+SOURCE_HEADER = "x-answered-by"
+CALL_TIMEOUT = 60.0
+GATHER_SECONDS = 0.2
+warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is experimental")
+
+
+class Client:
+    def __init__(self, url: str, key: str | None, *, vertex: bool = False, **transport: Any) -> None:
+        self._key = key
+        remember_key(key or "")
+        self.account = digest(url, key)
+        """Tells one key's uploads from another's."""
+        self._place = httpx2.URL(url).netloc.decode() if url else "Google's API"
+        self._http = httpx2.AsyncClient(
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
+            timeout=CALL_TIMEOUT,
+            trust_env=not url or httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+            **transport,
+        )
+        options: Any = {"retry_options": {"attempts": 1}, "httpx_async_client": self._http}
+        options |= {"base_url": url} if url else {}
+        options |= {} if vertex else {"api_version": "v1beta"}
+        try:
+            self._owner = genai.Client(vertexai=vertex, api_key=key, http_options=options)
+        except (ValueError, GoogleAuthError) as error:
+            raise SetupError(f"The SDK cannot start: {error}\nCheck its GOOGLE_* variables.") from None
+        self.sdk: Any = self._owner.aio
+        self._templates: dict[tuple[str, bool], CreateInteractionRequest] = {}
+
+    async def close(self) -> None:
+        await self._http.aclose()
+        self._owner.close()
+
+    async def create(
+        self, body: Json, accumulator: StreamAccumulator, changed: Callable[[], None], timeout: float
+    ) -> None:
+        """Send a request, and fold what comes back."""
+        shape = ("agent" if "agent" in body else "model", bool(body.get("stream")))
+        if shape not in self._templates:
+            self._templates[shape] = CreateInteractionRequest.model_validate(
+                {"body": {shape[0]: "", "stream": shape[1]}}
+            )
+        with self.errors(timeout):
+            call = self.sdk.interactions.with_streaming_response.create(
+                request=self._templates[shape], extra_body=mask(body), timeout=timeout
+            )
+            await self._read(call, accumulator, changed)
+
+    async def get(
+        self,
+        id: str,
+        accumulator: StreamAccumulator,
+        changed: Callable[[], None],
+        timeout: float,
+        *,
+        stream: bool,
+    ) -> None:
+        """Read a stored interaction: its stream from where `fold` stands, or its present state."""
+        more = {"last_event_id": accumulator.reconnect()} if stream else {}
+        with self.errors(timeout):
+            call = self.sdk.interactions.with_streaming_response.get(
+                id, stream=stream, timeout=timeout, **more
+            )
+            await self._read(call, accumulator, changed)
+
+    async def cancel(self, id: str) -> None:
+        with self.errors():
+            await self.sdk.interactions.with_raw_response.cancel(id)
+
+    async def delete(self, id: str) -> None:
+        with self.errors():
+            await self.sdk.interactions.with_raw_response.delete(id)
+
+    async def upload(self, path: Path, mime_type: str) -> str:
+        """Put a file in the Files API, wait until it is usable, and return its URI."""
+        with self.errors():
+            file = await self.sdk.files.upload(file=path, config={"mime_type": mime_type})
+            deadline = time.monotonic() + 1800
+            while file.state == "PROCESSING" and time.monotonic() < deadline:
+                await asyncio.sleep(0.5)
+                file = await self.sdk.files.get(name=file.name)
+        if file.state in ("FAILED", "PROCESSING"):
+            raise ServiceError(
+                "The service could not process the file.\nCheck that it opens, and that its ending is right.",
+                "failed",
+            )
+        return str(file.uri)
+
+    async def _read(
+        self,
+        call: AbstractAsyncContextManager[Any],
+        accumulator: StreamAccumulator,
+        changed: Callable[[], None],
+    ) -> None:
+        async with call as response:
+            accumulator.source = response.headers.get(SOURCE_HEADER, "")
+            chunks: AsyncIterator[bytes] = response.iter_bytes()
+            if "event-stream" not in response.headers.get("content-type", ""):
+                accumulator.take(_interaction(b"".join([chunk async for chunk in chunks])))
+                changed()
+                return
+            reader, waits, ready = EventReader(), 0, time.monotonic()
+            try:
+                async for chunk in chunks:  # to the end: the service stores the answer after its last event
+                    waited = 0.0003 < time.monotonic() - ready < GATHER_SECONDS
+                    accumulator.apply(reader.feed(chunk))
+                    changed()
+                    waits += waited
+                    if (
+                        waited and waits > 50 and not accumulator.done
+                    ):  # a trickle costs a wake-up for each delta
+                        await asyncio.sleep(GATHER_SECONDS)
+                    ready = time.monotonic()
+                accumulator.apply(reader.close())
+            except (APIError, httpx2.HTTPError):
+                if not accumulator.done:
+                    raise
+
+    @contextmanager
+    def errors(self, timeout: float = CALL_TIMEOUT) -> Iterator[None]:
+        """Turn whatever the SDK raises into a `ServiceError` that does not hold the key."""
+        try:
+            yield
+        except (ServiceError, APIError, sdk_errors.APIError, httpx2.HTTPError, GoogleAuthError) as raised:
+            error = self._translate(raised, timeout)
+            if self._key and len(self._key) >= 8:
+                message, detail = (text.replace(self._key, "[key]") for text in (str(error), error.detail))
+                error = ServiceError(message, error.kind, detail, error.wait, error.status)
+            raise error from None
+
+    def _translate(self, error: Any, timeout: float) -> ServiceError:
+        if isinstance(error, ServiceError):
+            return error
+        if isinstance(error, GoogleAuthError):
+            return ServiceError(f"Google Cloud's sign-in failed: {error}\nSign in again with gcloud.", "key")
+        if isinstance(error, sdk_errors.APIError):
+            return failures.from_body(error.code, error.details)
+        if getattr(error, "status_code", None):
+            return failures.from_body(
+                error.status_code, error.body, error.response.headers.get("retry-after")
+            )
+        while not isinstance(error, httpx2.HTTPError) and error.__cause__:
+            error = error.__cause__
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            reason = str(error) or "timed out"
+            remedy = "Check the network and the base URL, or use `-m local`."
+            return ServiceError(f"Cannot reach {self._place}: {reason}.\n{remedy}", "unreachable")
+        if isinstance(error, httpx2.TimeoutException):
+            remedy = "Run the cell again, or raise `%config Interactions.timeout`."
+            return ServiceError(f"The service sent nothing for {timeout:g} s.\n{remedy}", "stalled")
+        return failures.cut("The connection broke before the answer was complete")
+
+
+def _interaction(content: bytes) -> Json:
+    try:
+        body = json.loads(content)
+    except ValueError:
+        raise failures.cut("The server's reply is not an interaction; check the base URL") from None
+    if not isinstance(body, dict) or "status" not in body:
+        raise failures.from_body(None, body)
+    return body
+
+
+async def rehearse() -> None:
+    """Pay the SDK's first-call cost now, on a transport that goes nowhere."""
+    reply = httpx2.MockTransport(lambda _: httpx2.Response(200, json={"status": "completed"}))
+    client = Client("http://127.0.0.1", "rehearsal", transport=reply)
+    await client.create({"model": "none", "stream": True}, StreamAccumulator(), lambda: None, 1)
+    await client.close()

@@ -1,0 +1,108 @@
+"""Where a request goes, and with which key. Imports no SDK, so that a replay needs none."""
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ..errors import SetupError
+from ..masking import KEY_NAMES
+from ..settings import Interactions
+from ..steps import digest
+from ..text_files import decode
+from .models import EMBEDDED
+
+NO_KEY = (
+    "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
+    "put it in a .env file.\nWith no key, use the local model: add `-m local`, or run "
+    '`%config Interactions.model = "local"`.'
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    kind: str
+    """gemini, vertex, local or scripted."""
+    url: str = ""
+    """An address in place of Google's; for `local`, the chat-completions server."""
+    source: str = ""
+    """The local model, or the script's path."""
+    identity: str = ""
+    """What a request's key holds of the endpoint: no address or path, and the same on every machine."""
+
+    @classmethod
+    def choose(cls, settings: Interactions, model: str) -> "Endpoint":
+        if model == "local":
+            source = str(Path(settings.local_model).expanduser())
+            if not source.endswith(".gguf") or settings.local_url:
+                source = name = settings.local_model
+            else:
+                name = Path(source).name
+            return cls("local", settings.local_url, source, "local-" + digest(settings.local_url, name)[:12])
+        if model == "scripted":
+            script = Path(settings.script).expanduser()
+            try:
+                text = _read(script) if settings.script else ""
+            except (OSError, ValueError) as error:
+                raise SetupError(f"The script cannot be read: {error}. Check Interactions.script.") from None
+            return cls("scripted", "", settings.script and str(script), "scripted-" + digest(text)[:12])
+        switch = os.environ.get(
+            "GOOGLE_GENAI_USE_ENTERPRISE", os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "")
+        )
+        kind = "vertex" if switch.lower() in ("true", "1") else "gemini"
+        url = (settings.base_url or os.environ.get(f"GOOGLE_{kind.upper()}_BASE_URL", "")).rstrip("/")
+        if url and not url.startswith(("http://", "https://")):
+            raise SetupError(f"The base URL must start with http:// or https://; it is {url!r}.")
+        return cls(kind, url, "", f"{kind}-{digest(url)[:12]}" if url else kind)
+
+    @property
+    def embedded(self) -> bool:
+        return self.kind in EMBEDDED
+
+    @property
+    def host(self) -> str:
+        """The address's host and port, without any password; empty for Google's own."""
+        return "" if self.embedded else urlsplit(self.url).netloc.rpartition("@")[2]
+
+
+def find_key(folder: Path) -> tuple[str, str] | None:
+    """The API key and where it came from: the SDK's variables, Colab's secrets, or the nearest `.env`."""
+    for name in KEY_NAMES:
+        if key := os.environ.get(name, "").strip():
+            return key, name
+    if colab := sys.modules.get("google.colab"):
+        __import__("google.colab.userdata")
+        for name in KEY_NAMES:
+            try:
+                return str(colab.userdata.get(name)).strip(), f"Colab's secret {name}"
+            except Exception:  # Colab has one error each for a missing secret, no access and no browser
+                continue
+    return next(keys_in_files(folder), None)
+
+
+def keys_in_files(folder: Path) -> Iterator[tuple[str, str]]:
+    """The keys in the `.env` files from this folder up to its git root, each with where it came from."""
+    for place in (folder, *folder.parents):
+        path = place / ".env"
+        if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
+            from dotenv import dotenv_values
+
+            try:
+                values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
+            except (OSError, ValueError) as error:
+                raise SetupError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
+            for name in KEY_NAMES:
+                if key := (values.get(name) or "").strip():
+                    yield key, f"{name} in .env"
+        if place == Path.home() or (place / ".git").exists():
+            return
+
+
+def _read(path: Path) -> str:
+    file = decode(path.read_bytes())
+    if file is None:
+        raise ValueError("it is not text")
+    return file.text

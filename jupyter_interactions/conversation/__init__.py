@@ -1,0 +1,1 @@
+"""Which turn a cell continues, and which privacy it inherits there."""

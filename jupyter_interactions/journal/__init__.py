@@ -1,0 +1,1 @@
+"""Stored answers and replay. The only package with SQL."""

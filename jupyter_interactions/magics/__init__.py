@@ -1,0 +1,92 @@
+"""IPython's side: parse the line, find the cell, complete names."""
+
+import atexit
+import os
+import sys
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ..session.session import Session
+
+_ATTRIBUTE = "_jupyter_interactions"
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from .extension import Extension
+
+    if not hasattr(shell, _ATTRIBUTE):
+        setattr(shell, _ATTRIBUTE, Extension(shell))
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    if hasattr(shell, _ATTRIBUTE):
+        getattr(shell, _ATTRIBUTE).close()
+        delattr(shell, _ATTRIBUTE)
+
+
+def current_session() -> "Session":
+    """The shell's runtime, with the extension loaded if need be; in a script or a forked worker, its own."""
+    shell = _shell()
+    if _Fork.is_worker:
+        return _Fork.worker_session()
+    if shell is None:
+        return _standalone()
+    load_ipython_extension(shell)
+    session: Session = getattr(shell, _ATTRIBUTE).cells.session
+    return session
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+@cache
+def _standalone() -> "Session":
+    from ..session.session import Session
+    from ..settings import Interactions
+
+    session = Session(None, Interactions(), Path.cwd(), None)
+    atexit.register(session.close)
+    return session
+
+
+class _Fork:
+    """A forked process has none of its parent's threads, so it needs a runtime of its own."""
+
+    is_worker = False
+    _parent: "Session | None" = None
+    _worker: "Session | None" = None
+
+    @classmethod
+    def before(cls) -> None:
+        extension = getattr(_shell(), _ATTRIBUTE, None)
+        if extension and not cls.is_worker:
+            extension.warm_up.finish()  # a module that is half imported would stay locked in the worker
+        if extension or f"{__name__.partition('.')[0]}.public" in sys.modules:
+            cls._parent = current_session()
+            cls._parent.before_fork()
+
+    @classmethod
+    def after_in_parent(cls) -> None:
+        if cls._parent:
+            cls._parent.after_fork()
+            if not cls.is_worker:
+                cls._parent = None
+
+    @classmethod
+    def after_in_worker(cls) -> None:
+        cls.is_worker, cls._worker = True, None
+
+    @classmethod
+    def worker_session(cls) -> "Session":
+        if cls._worker is None:
+            cls._worker = cls._parent.for_worker() if cls._parent else _standalone()
+        return cls._worker
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_Fork.before, after_in_parent=_Fork.after_in_parent, after_in_child=_Fork.after_in_worker
+    )

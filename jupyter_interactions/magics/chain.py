@@ -1,0 +1,147 @@
+"""`%chain` and its commands."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+
+from ..conversation.cell_source import RESTRICTIONS, Statement
+from ..conversation.node import Node
+from ..errors import InputError, did_you_mean
+from ..journal.ownership import is_unnamed
+from ..journal.recording import Recording
+from ..line import words
+from ..masking import mask
+from ..session.forgetting import Forgetting
+from ..session.session import Session
+from ..steps import clip, plural
+from ..views import chain as views
+from ..views.output import say, show
+
+
+def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Session, line: str) -> None:
+    """Call the command that the line names; its signature says which words it takes."""
+    name, *arguments = words(line) or [""]
+    if name not in commands:
+        known = ", ".join(filter(None, commands))
+        raise InputError(f"%{magic} has no command {name!r}.{did_you_mean(name, commands)}\nIt has: {known}.")
+    signature = inspect.signature(commands[name])
+    try:
+        signature.bind(session, *arguments)
+    except TypeError:
+        wanted = [
+            p.name.upper() if p.default is p.empty else f"[{p.name.upper()}]"
+            for p in signature.parameters.values()
+        ]
+        raise InputError(f"Write it as: %{magic} {name} {' '.join(wanted[1:])}".strip()) from None
+    commands[name](session, *arguments)
+
+
+def _mark(session: Session, chain: str, kind: str) -> Node:
+    session.tree.add(node := Node(session.tree.cell.id, chain, kind, pinned=True))
+    return node
+
+
+def _show(session: Session) -> None:
+    tree, order = session.tree, session.tree.cell.above
+    show(views.tree_bundle(views.tree_rows(tree, order, tree.chain(), tree.stale(order))))
+
+
+def _new(session: Session, name: str = "") -> None:
+    chain = name or session.tree.chain()
+    if name:
+        _mark(session, name, "use")
+    session.tree.enter(chain)
+    session.privacy.pass_on(Statement(lifts=frozenset(RESTRICTIONS)), chain)
+    say(f"The chain {chain} starts afresh here.", {"turn": _mark(session, chain, "new").id})
+
+
+def _use(session: Session, name: str) -> None:
+    chains = session.tree.chains()
+    if name not in chains and session.tree.head(name) is None:
+        raise InputError(
+            f"There is no chain {name}.{did_you_mean(name, chains)}\nStart it: %chain new {name}"
+        )
+    say(f"Turns from here on use the chain {name}.", {"turn": _mark(session, name, "use").id})
+
+
+def _undo(session: Session) -> None:
+    head = session.tree.head(session.tree.chain())
+    if head is None:
+        raise InputError("There is no turn to undo on this chain.\n`%chain` shows the chains.")
+    session.tree.undo(head)
+    say(f"Undid “{clip(head.prompt, 60) or '%chain new'}”. Run its cell to bring it back, free.")
+
+
+def _resume(session: Session) -> None:
+    last = session.tree.store.latest(before=session.tree.started)
+    if last is None and is_unnamed(session.tree.store.notebook):
+        raise InputError(
+            "This kernel was not told its notebook's name, so it finds no earlier conversation of its own.\n"
+            "Run its cells instead, which is free; or continue from a turn's id with --after."
+        )
+    if last is None:
+        raise InputError(
+            "The journal holds no earlier conversation of this notebook.\nRun its cells instead."
+        )
+    session.privacy.pass_on(Statement(sets=frozenset(last.restrictions)), last.chain)
+    turns = sum(node.kind == "turn" for node in last.path())
+    say(
+        f"Resumed {plural(turns, 'turn')}, up to “{clip(last.prompt, 60)}”.",
+        {"turn": session.tree.resume(last).id},
+    )
+
+
+def _export(session: Session, file: str) -> None:
+    path, head = Path(file).expanduser(), session.tree.head(session.tree.chain())
+    if path.suffix.lower() not in (".md", ".json"):
+        raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
+    if head is None or head.tip is None:
+        raise InputError("This chain has no turns to export.\nRun its cells first, or `%chain resume`.")
+    text = views.export_json(head) if path.suffix.lower() == ".json" else views.export_markdown(head)
+    try:
+        if path.exists() and views.EXPORT_MARK not in path.read_text("utf-8", errors="replace")[:200]:
+            raise InputError(
+                f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
+            )
+        path.write_text(mask(text), "utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise InputError(f"{file} cannot be written: {error.strerror}.\nChoose another path.") from None
+    say(f"Wrote {plural(sum(node.kind == 'turn' for node in head.path()), 'turn')} to {file}.")
+
+
+def _record(session: Session, file: str) -> None:
+    if file == "off":
+        session.kept.recording = None
+        say("Recording has stopped.")
+        return
+    session.kept.recording = recording = Recording(Path(file).expanduser().absolute())
+    cut = f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short." * bool(
+        recording.cut_lines
+    )
+    say(f"{file} holds {plural(len(recording.entries), 'answer')}. They replay, and new ones are added.{cut}")
+
+
+def _forget(session: Session, name: str = "") -> None:
+    chain, caller = name or session.tree.chain(), session.caller()
+    context, owns = session.context(chain, caller), session.tree.store.owns
+    forgetting = Forgetting(context, chain, session.folder, owns, session.approvals.forget_reply)
+    report = session.run(forgetting.run([session.tree.chain(), *session.tree.chains()]), caller)
+    session.tree.drop_chain(chain)
+    say("\n".join(report))
+
+
+def _usage(session: Session) -> None:
+    show(views.usage_bundle(session.ledger, session.settings.budget))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "": _show,
+    "new": _new,
+    "use": _use,
+    "undo": _undo,
+    "resume": _resume,
+    "export": _export,
+    "record": _record,
+    "forget": _forget,
+    "usage": _usage,
+}

@@ -1,0 +1,131 @@
+"""Files and URLs as attachments."""
+
+import json
+import os
+import re
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from ..errors import InputError
+from ..steps import media_block, plural, text_block
+from ..text_files import TextFile, decode
+from ..turn.uploads import file_hash
+from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
+from .notebooks import notebook_text
+
+LARGEST_INLINE = 10_000_000
+LARGEST_DOCUMENT = 50_000_000
+LARGEST_MEDIA = 2_000_000_000
+_OFFICE = "application/vnd.openxmlformats-officedocument."
+_OPEN = "application/vnd.oasis.opendocument."
+MIME_TYPES = {
+    **{f".{name}": f"image/{name}" for name in ("png", "jpeg", "webp", "heic", "heif", "gif", "bmp", "tiff")},
+    **{f".{name}": f"audio/{name}" for name in ("wav", "mp3", "aiff", "aac", "ogg", "flac", "m4a", "opus")},
+    **{f".{name}": f"video/{name}" for name in ("mp4", "mpeg", "mpg", "mov", "avi", "webm", "wmv")},
+    ".jpg": "image/jpeg", ".tif": "image/tiff", ".flv": "video/x-flv", ".3gp": "video/3gpp",
+    ".pdf": "application/pdf", ".doc": "application/msword",
+    ".xls": "application/vnd.ms-excel", ".ppt": "application/vnd.ms-powerpoint",
+    ".docx": _OFFICE + "wordprocessingml.document", ".xlsx": _OFFICE + "spreadsheetml.sheet",
+    ".pptx": _OFFICE + "presentationml.presentation",
+    ".odt": _OPEN + "text", ".ods": _OPEN + "spreadsheet", ".odp": _OPEN + "presentation",
+}  # fmt: skip
+"""The service's own names, which differ from those of `mimetypes` and do not vary by machine."""
+SUFFIXES = {*MIME_TYPES} | {
+    f".{name}"
+    for name in "csv tsv txt md rst tex bib json jsonl yaml yml toml xml html log ipynb py r jl js ts c cpp java sql sh "  # noqa: SIM905
+    "dat parquet zip svg".split()
+}
+"""Endings that mark a word as a file's name, even if no such file exists."""
+_YOUTUBE = re.compile(r"https://((www\.|m\.)?youtube\.com/(watch|shorts/|live/)|youtu\.be/)")
+
+
+def kind_of(mime_type: str) -> str:
+    return mime_type.partition("/")[0].replace("application", "document")
+
+
+def attach_url(url: str) -> Attachment:
+    """Google fetches it, never this machine. A page has no block: the model reads it with `url_context`."""
+    if _YOUTUBE.match(url):
+        return Attachment(url, [{"type": "video", "uri": url}], "YouTube video")
+    try:
+        mime_type = MIME_TYPES.get(PurePosixPath(urlsplit(url).path).suffix.lower())
+    except ValueError as error:
+        raise InputError(f"@{url} is not a valid address: {error}.") from None
+    if mime_type:
+        return Attachment(
+            url, [{"type": kind_of(mime_type), "mime_type": mime_type, "uri": url}], "fetched by Google"
+        )
+    return Attachment(url, [], "page, read by Google")
+
+
+def attach_file(name: str, path: Path, *, as_file: bool = False) -> Attachment:
+    """With `as_file`, it is bound for a sandbox, so it is not read here and may be of any kind."""
+    try:
+        if path.is_dir():
+            names = sorted(
+                entry.name + "/" * entry.is_dir() for entry in os.scandir(path) if entry.name[0] != "."
+            )
+            shown = names[:500] + [f"… and {len(names) - 500:,} more"] * (len(names) > 500)
+            return text_attachment(
+                name, "\n".join(shown), f"folder, only the names of its {plural(len(names), 'item')}"
+            )
+        if not path.is_file():
+            cause = "is not a regular file" if path.exists() else f"is not a file in {Path.cwd().name}/"
+            raise InputError(f'@{name} {cause}.\nCorrect the path; write one with spaces as @"my file.csv".')
+        if as_file:
+            check_size(f"@{name}", path.stat().st_size, LARGEST_MEDIA, "a file", "Attach a part of it.")
+        attachment = Attachment(name, [], "file") if as_file else _read(name, path)
+    except OSError as error:
+        raise InputError(
+            f"@{name} cannot be read: {error.strerror}.\nCheck its path and permissions."
+        ) from None
+    attachment.path = whole = path.absolute()
+    attachment.whole = lambda: (whole.suffix, whole)
+    return attachment
+
+
+def _read(name: str, path: Path) -> Attachment:
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    mime_type = MIME_TYPES.get(suffix)
+    if mime_type is None:
+        if suffix == ".ipynb":
+            text = read_text(path, f"@{name}", LARGEST_DOCUMENT).text
+            return text_attachment(name, text, "notebook, without its images")
+        file = read_text(path, f"@{name}", LARGEST_TEXT)
+        return text_attachment(name, file.text, "text" if file.is_utf_8 else f"text, read as {file.encoding}")
+    kind = kind_of(mime_type)
+    if size == 0:
+        raise InputError(f"@{name} is empty.\nSave or download it again.")
+    limit, what = (LARGEST_DOCUMENT, "a document") if kind == "document" else (LARGEST_MEDIA, "a file")
+    check_size(f"@{name}", size, limit, what, "Split it, and attach the part that matters.")
+    if size <= LARGEST_INLINE:
+        return Attachment(name, [media_block(kind, mime_type, path.read_bytes())], kind)
+    sha256 = file_hash(path)
+    block = {"type": kind, "mime_type": mime_type, "sha256": sha256, "size": size}
+    return Attachment(name, [block], kind, files={sha256: path.absolute()})
+
+
+def read_text(path: Path, name: str, limit: int) -> TextFile:
+    """A text file, or a notebook as its cells."""
+    remedy = "Load it in Python and attach the variable: a large table is summarised."
+    check_size(name, path.stat().st_size, limit, "text", remedy)
+    if path.suffix.lower() == ".ipynb":
+        try:
+            return TextFile(notebook_text(json.loads(path.read_bytes())))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{name} is not a readable notebook ({error}).\nSave it again from Jupyter."
+            ) from None
+    file = decode(path.read_bytes())
+    if file is None or "\0" in file.content:
+        raise InputError(f"{name} is not text, nor a kind of file that Gemini reads.\n{remedy}")
+    return file
+
+
+def media_attachment(name: str, mime_type: str, data: bytes, about: str) -> Attachment:
+    check_size(
+        f"@{name}", len(data), LARGEST_DOCUMENT, "an object in memory", "Save it, and attach the file."
+    )
+    suffix = next((suffix for suffix, known in MIME_TYPES.items() if known == mime_type), ".bin")
+    blocks = [media_block(kind_of(mime_type), mime_type, data)] if data else [text_block("(empty)")]
+    return Attachment(name, blocks, about, lambda: (suffix, data))

@@ -1,0 +1,86 @@
+"""The Python forms of the magics."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Coroutine, Mapping
+from dataclasses import replace
+from typing import Any
+
+from traitlets import TraitError
+
+from .errors import InputError, did_you_mean
+from .jobs.job import Job
+from .magics import current_session
+from .options import Options
+from .session import asking
+from .session.references import reference_in
+from .steps import Media, Step, Usage, clip
+from .turn.result import Turn
+
+__all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
+
+
+def _callers_names() -> Mapping[str, Any]:
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals) if frame.f_locals is not frame.f_globals else {}, frame.f_globals)
+
+
+def _options(
+    prompt: str, objects: tuple[Any, ...], expand: bool, given: dict[str, Any], names: Mapping[str, Any]
+) -> Options:
+    """A prompt built in Python may hold anyone's text, so it is expanded only on request."""
+    options = Options.of(given, objects)
+    if expand and options.raw:
+        raise InputError("expand=True and raw=True cannot be combined.\nRemove one.")
+    if expand or options.raw or options.has("map"):
+        return options
+    if isinstance(prompt, str) and (reference := reference_in(current_session(), prompt, names)):
+        raise InputError(
+            f"The prompt holds {clip(reference, 60)}, which could be a reference or only text. Nothing was sent.\n"
+            "Pass objects after the prompt, as in ask(prompt, df); or add expand=True to resolve it, or raw=True to "
+            "send it as text."
+        )
+    return replace(options, raw=True)
+
+
+def ask(prompt: str, *objects: Any, expand: bool = False, **options: Any) -> Turn | Job:
+    """One turn. The prompt is text, and the objects after it are attached: `ask("Compare", df, Path("a.pdf"))`.
+
+    `expand=True` resolves `@name` and `{name}` as `%%gemini` does. Options have the flags' long names:
+    `max_tokens=100`, `no_store=True`. Gives a `Job` for `background=True` and for a managed agent.
+    """
+    names = _callers_names()
+    return asking.ask(current_session(), prompt, _options(prompt, objects, expand, options, names), names)
+
+
+def ask_async(
+    prompt: str, *objects: Any, expand: bool = False, **options: Any
+) -> Coroutine[Any, Any, Turn | Job]:
+    """`ask`, to be awaited."""
+    names = _callers_names()
+    return asking.ask_async(
+        current_session(), prompt, _options(prompt, objects, expand, options, names), names
+    )
+
+
+def map_rows(rows: Any, prompt: str, *objects: Any, **options: Any) -> Any:
+    """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
+    if isinstance(rows, str):
+        raise InputError("map_rows takes the rows first, and then the prompt.")
+    result = asking.ask(
+        current_session(), prompt, Options.of(options | {"map": rows}, objects), _callers_names()
+    )
+    return result.value if isinstance(result, Turn) else result
+
+
+def configure(**values: Any) -> None:
+    """Change settings, as `%config Interactions.NAME = VALUE` does."""
+    settings = current_session().settings
+    known = settings.trait_names(config=True)
+    for name, value in values.items():
+        if name not in known:
+            raise InputError(f"There is no setting {name!r}.{did_you_mean(name, known)}")
+        try:
+            setattr(settings, name, value)
+        except TraitError as error:
+            raise InputError(str(error)) from None

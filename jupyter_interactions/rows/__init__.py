@@ -1,0 +1,1 @@
+"""`--map`: tables in and out, and one request for each row."""

@@ -1,0 +1,93 @@
+"""A `--map` prompt, filled from each row."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..prompts.attachment import LARGEST_TEXT, Attachment, check_size
+from ..prompts.expand import Column, Expansion, formatted
+from ..prompts.files import SUFFIXES, attach_url
+from ..prompts.lookup import follow
+from ..prompts.objects import encode
+from ..prompts.tables import is_missing
+from ..steps import Json, clip, text_block
+from .table import Rows
+
+MISSING = "(missing)"
+_URL = re.compile(r"https?://\S+")
+
+
+def _names_a_file(value: str) -> bool:
+    return "\n" not in value and (
+        value[value.rfind(".") :].lower() in SUFFIXES or bool(_URL.fullmatch(value))
+    )
+
+
+class Template:
+    def __init__(self, expansion: Expansion, rows: Rows, paths: dict[str, Path]) -> None:
+        """`paths` gains the large files that rows attach."""
+        self._parts, self._paths = expansion.parts, paths
+        self._folder = Path.cwd()
+        """Where relative paths start, even if the kernel changes folder during the run."""
+        self.attached = list(expansion.columns)
+        names = [part.name for part in self._parts if isinstance(part, Column)] + self.attached
+        if not names:
+            example = f"{{{rows.columns[0]}}}, or {{item}} for the whole row" if rows.columns else "{item}"
+            raise InputError(
+                f"The prompt uses nothing of the row, so every row would get the same answer.\nInsert {example}."
+            )
+        self._values = {name: rows.values(name) for name in dict.fromkeys(names)}
+        self._files = {name for name in self.attached if self._holds_files(name)}
+        self.reads_pages = any(
+            isinstance(value, str) and _URL.fullmatch(value) and not attach_url(value).blocks
+            for name in self._files
+            for value in self._values[name]
+        )
+
+    def label(self, row: int) -> str:
+        """What the row holds, for the user."""
+        values = [column[row] for column in self._values.values()]
+        return clip(" · ".join(MISSING if is_missing(value) else str(value)[:200] for value in values), 80)
+
+    def blocks(self, row: int) -> list[Json]:
+        """The row's attachments, and last its prompt. Raises `InputError` for a row that cannot be sent."""
+        given = {name: column[row] for name, column in self._values.items() if not is_missing(column[row])}
+        if not given:
+            raise InputError(f"Not sent: {', '.join(self._values)} is missing.")
+        text = "".join([part if isinstance(part, str) else _inserted(part, given) for part in self._parts])
+        check_size("This row's prompt", len(text), LARGEST_TEXT, "text", "")
+        if not (self.attached or text.strip()):
+            raise InputError("Not sent: this row's prompt is empty.")
+        attached = [block for name in self.attached for block in self._attachment(name, given).labelled()]
+        return [*attached, text_block(text)]
+
+    def _holds_files(self, name: str) -> bool:
+        """The column decides, not the value: one review that reads `notes.txt` must not send that file."""
+        texts = [value for value in self._values[name] if isinstance(value, str)]
+        return sum(map(_names_a_file, texts)) * 2 > len(texts)
+
+    def _attachment(self, name: str, given: dict[str, Any]) -> Attachment:
+        value = given.get(name, MISSING)
+        if name in given and name in self._files and isinstance(value, str):
+            if not _names_a_file(value):
+                raise InputError(f"Not sent: {clip(value, 60)!r} is not the path or address of a file.")
+            if _URL.fullmatch(value):
+                return Attachment(name, attach_url(value).blocks or [text_block(value)], "")
+            value = Path(value).expanduser()
+        if isinstance(value, Path):
+            if not (self._folder / value).exists():
+                raise InputError(f"Not sent: there is no file {value}.")
+            value = self._folder / value
+        attachment = encode(name, value)
+        self._paths |= attachment.files
+        return attachment
+
+
+def _inserted(part: Column, given: dict[str, Any]) -> str:
+    value = follow(part.path, given) if part.path and part.name in given else given.get(part.name)
+    if isinstance(value, dict) and not part.spec:
+        return "\n".join(
+            f"{k}: {MISSING if is_missing(v) else formatted(str(k), v, '')}" for k, v in value.items()
+        )
+    return MISSING if is_missing(value) else formatted(part.path or part.name, value, part.spec)

@@ -1,0 +1,112 @@
+"""Which agent a name means."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..agents.definitions import Subagent
+from ..agents.managed import ManagedAgent, managed_agents
+from ..api.agents import AgentsApi
+from ..api.endpoint import Endpoint
+from ..api.models import resolve_model
+from ..errors import InputError, InteractionsError, ServiceError, did_you_mean
+from ..steps import Json
+from .session import Session
+
+MAIN_AGENT = "main"
+LISTING_SECONDS = 10
+_ADDRESS = re.compile(r"@([A-Za-z0-9_][A-Za-z0-9_-]*)(?![A-Za-z0-9_/\[-]|[.:][\w/])[:,、]?\s*")
+
+
+def known_agents(session: Session) -> dict[str, Subagent | ManagedAgent]:
+    return {**session.catalogue().agents, **managed_agents(session.settings)}
+
+
+def agent_row(session: Session, agent: Subagent | ManagedAgent) -> Json:
+    row = {"name": agent.name, "description": " ".join(agent.description.split())}
+    if isinstance(agent, ManagedAgent):
+        return row | {
+            "origin": "Google",
+            "model": agent.id,
+            "tools": "web" if agent.researches else "sandbox",
+        }
+    if agent.remote:
+        return row | {"origin": agent.origin, "model": "remote (A2A)", "tools": "its own"}
+    model, replaced = resolve_model(agent.model, session.settings.model)
+    tools = ", ".join([str(agent.grant), *(f"mcp:{name}" for name in agent.servers)])
+    return row | {
+        "origin": agent.origin,
+        "model": f"{agent.model} → {model}" if replaced else agent.model,
+        "tools": tools,
+    }
+
+
+def roster(session: Session) -> tuple[list[Json], list[Json], list[str]]:
+    """The agents, the skills, and what is wrong with their files. Needs no network."""
+    catalogue, workspace = session.catalogue(), session.workspace()
+    problems = [f"{workspace.name(path)}: {cause}." for path, cause in catalogue.problems]
+    problems += [
+        f"@{agent.name} does not get {', '.join(agent.grant.unknown)}: no such tool is known here."
+        for agent in catalogue.agents.values()
+        if agent.grant.unknown
+    ]
+    skills = [
+        {"name": s.name, "origin": s.origin, "description": s.description} for s in catalogue.skills.values()
+    ]
+    return [agent_row(session, agent) for agent in known_agents(session).values()], skills, problems
+
+
+def addressed(session: Session, task: str, names: Mapping[str, Any]) -> tuple[str, str]:
+    """The agent that a task of `%agent` starts with, and the rest. A variable or file there is an attachment."""
+    for name in known_agents(session) if task[:1] == "@" and not task[1:2].isascii() else ():
+        if task.startswith(name, 1):
+            return name, task[1 + len(name) :].lstrip()
+    found = _ADDRESS.match(task)
+    if not found:
+        return MAIN_AGENT, task
+    name = found[1]
+    attached = name in names or name in ("error", "cells") or os.path.exists(name)  # noqa: PTH110 (never raises)
+    return (
+        (MAIN_AGENT, task) if attached and name not in known_agents(session) else (name, task[found.end() :])
+    )
+
+
+def account_agents(session: Session) -> list[Json]:
+    endpoint = Endpoint.choose(session.settings, session.settings.model)
+
+    async def listed(managed: AgentsApi) -> list[Json]:
+        try:
+            return await asyncio.wait_for(managed.agents(), LISTING_SECONDS)
+        except TimeoutError:
+            raise ServiceError(f"The service did not answer in {LISTING_SECONDS} s.", "stalled") from None
+
+    return [] if endpoint.kind == "local" else session.manage(endpoint, listed)
+
+
+def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
+    known = known_agents(session)
+    if name in known:
+        return known[name]
+    for path, cause in session.catalogue().problems:
+        if path.stem == name:
+            raise InputError(f"{session.workspace().name(path)} cannot be used: {cause}.\nCorrect the file.")
+    agent = ManagedAgent(name, name)
+    recorded = session.recording.entries.values() if session.recording else ()
+    if (
+        not agent.custom
+        or session.tree.store.has_run(name)
+        or any(e["request"].get("agent") == name for e in recorded)
+    ):
+        return agent  # with no network, so that it can replay
+    try:
+        ids, trouble = [str(item.get("id")) for item in account_agents(session)], ""
+    except InteractionsError as error:
+        ids, trouble = [], f" The account's agents could not be listed: {str(error).splitlines()[0]}"
+    if name not in ids:
+        raise InputError(
+            f"There is no agent, variable or file named {name}.{did_you_mean(name, [*known, *ids])}{trouble}\n"
+            "`%agent` lists the agents, and the files that could not be read."
+        )
+    return agent

@@ -1,0 +1,93 @@
+"""A prompt's references, resolved in this kernel."""
+
+import re
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from ..conversation.cell_source import Restriction
+from ..errors import InputError
+from ..options import Options
+from ..prompts.attachment import LARGEST_TEXT, check_size
+from ..prompts.expand import Expansion, PromptNames, attach_objects, expand, first_reference
+from ..prompts.history import code_so_far, public_history
+from ..steps import clip
+from ..tools.fingerprints import file_fingerprint, variable_fingerprint, variable_key
+from ..turn.state import TurnState
+from ..turn.uploads import LARGEST_REQUEST
+from .agent_names import known_agents
+from .session import Session
+
+_HISTORY = re.compile(r"[@{](?:In|_i)")
+
+
+def prompt_context(
+    session: Session, names: Mapping[str, Any], restrictions: Collection[Restriction] = ()
+) -> PromptNames:
+    """`restrictions` are those of the request."""
+
+    def last_error() -> str:
+        above = [cell.id for cell in (session.tree.cell.above or ())[-1:] if cell.id in session.errors]
+        if not session.errors:
+            raise InputError(
+                "There is no error to explain: no cell has failed in this kernel.\nRun the cell first."
+            )
+        cell = (above or list(session.errors))[-1]
+        theirs = session.privacy.restrictions_of(cell)
+        if theirs - set(restrictions) and "local" not in restrictions:
+            option = "-m local" if "local" in theirs else "--no-store"
+            raise InputError(f"The cell that failed is private, so it was not sent.\nAdd {option} here too.")
+        return session.errors[cell]
+
+    def cells() -> str:
+        return code_so_far(session.shell, session.privacy.is_private_source)
+
+    specials = {"error": last_error, "cells": cells} if session.shell else {}
+    return PromptNames(names, specials, cache(lambda: known_agents(session)))
+
+
+def reference_in(session: Session, prompt: str, names: Mapping[str, Any]) -> str | None:
+    check_size("The prompt", len(prompt), LARGEST_TEXT, "text", "Shorten it.")
+    return first_reference(prompt, prompt_context(session, names))
+
+
+def attached_fingerprints(
+    session: Session, expansion: Expansion, names: Mapping[str, Any]
+) -> dict[str, tuple[str, str]]:
+    """For `Recipe.attached`."""
+    fingerprints, workspace = {}, session.workspace()
+    for item in expansion.attachments.values():
+        if item.path and not item.files:
+            name = workspace.name(item.path.resolve())
+            fingerprints[item.label] = name, file_fingerprint(name, item.path)
+        elif item.variable:
+            fingerprints[item.label] = (
+                variable_key(item.variable),
+                str(variable_fingerprint(item.variable, names)),
+            )
+    return fingerprints
+
+
+def expand_prompt(
+    session: Session, prompt: str, options: Options, known: PromptNames, state: TurnState
+) -> Expansion:
+    if session.shell and _HISTORY.search(prompt):
+        history = public_history(session.shell, session.privacy.is_private_source)
+        known = replace(known, names=ChainMap(history, dict(known.names)))
+    expansion = expand(prompt, known, raw=options.raw)
+    attach_objects(options.objects, known, expansion)
+    if options.fix:  # even if a variable is called `error`
+        expansion.attachments |= expand("@error", PromptNames({}, known.specials)).attachments
+    attachments = expansion.attachments.values()
+    inline = sum(item.size for item in attachments if not (item.files or known.as_files))
+    check_size(
+        "What this turn attaches", inline, LARGEST_REQUEST, "one request", "Attach it over several turns."
+    )
+    for item in attachments:
+        session.uploads.paths |= item.files
+    state.attachments = [item.listing() for item in attachments]
+    if unknown := ", ".join(f"@{word}" for word in expansion.unknown):
+        state.note(f"Sent as text, since no variable, file or agent has that name: {clip(unknown, 200)}")
+    return expansion

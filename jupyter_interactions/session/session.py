@@ -1,0 +1,281 @@
+"""Everything that one kernel holds."""
+
+import os
+import secrets
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .. import server
+from ..agents.catalogue import Catalogue, CatalogueReader
+from ..api.agents import AgentsApi
+from ..api.endpoint import Endpoint, keys_in_files
+from ..api.models import MANAGED_AGENTS
+from ..conversation.cell_source import statements_in
+from ..conversation.node import NodeStore
+from ..conversation.privacy import Page, PrivacyRules
+from ..conversation.privacy_records import PrivacyStore
+from ..conversation.saved_page import SavedPage
+from ..conversation.tree import MAIN, CellInfo, RunningCell, Tree
+from ..errors import InteractionsError, Interrupted, OfflineError, SetupError, StorageError
+from ..jobs.manager import JobManager
+from ..journal.calls import CallLog
+from ..journal.database import Database
+from ..journal.exchange import Exchange
+from ..journal.exchanges import Journal
+from ..journal.ownership import Owner
+from ..journal.recording import Recording
+from ..journal.replay import Replay
+from ..journal.sent import SentLog
+from ..masking import remember_key
+from ..prompts import notebooks
+from ..prompts.history import describe_error
+from ..settings import Interactions
+from ..threads import BackgroundLoop
+from ..tools.approval import Approvals
+from ..tools.mcp import McpPool
+from ..tools.workspace import Workspace, project_folders
+from ..turn.budget import Budget
+from ..turn.connections import Connections
+from ..turn.context import CellRun, Ordinals, TurnContext
+from ..turn.costs import Ledger
+from ..turn.estimates import Estimator
+from ..turn.uploads import Uploads
+from ..views.frontend import Frontend
+from ..views.output import captured
+from .desk import Caller, KernelQueue
+from .forks import SharedLog, WorkerOrdinals
+from .kept import Kept
+
+T = TypeVar("T")
+
+
+class Session:
+    def __init__(
+        self, shell: Any, settings: Interactions, folder: Path, notebook: str | None, kept: Kept | None = None
+    ) -> None:
+        self.shell = shell
+        self.settings = settings
+        self.folder = folder
+        """The notebook's folder. It stays where it is when the user changes directory."""
+        self.engine = BackgroundLoop()
+        self.desk = KernelQueue(captured)
+        self.kept = kept or Kept(Ledger(settings))
+        self.ledger = self.kept.ledger
+        self.budget = Budget(self.ledger)
+        self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
+        self.journal = Journal(Database(self.settings.journal_folder(self.folder)))
+        self._file_name = notebook
+        self.tree = Tree(NodeStore(self.journal, self._journal_name(), self.kept.cells_run))
+        self._rename()
+        self._saved_page = SavedPage()
+        self.privacy = PrivacyRules(PrivacyStore(self.tree.store), self.kept.privacy, self._read_saved_page)
+        notebooks.known_private_cells = self.privacy.private_cells
+        self.calls = self.kept.calls = self.kept.calls or CallLog(self.journal)
+        self.calls.journal = self.journal
+        self.sent = SentLog(folder)
+        self.uploads = Uploads(self.journal)
+        self.estimator = Estimator(self.uploads.paths)
+        self.approvals = Approvals(folder)
+        self.board = JobManager(self)
+        self.mcp = McpPool(self.approvals)
+        self._library = CatalogueReader(folder)
+        self._active_skills: set[Path] = set()
+        self.errors: dict[str, str] = {}
+        """The tracebacks of the cells that failed, by cell, oldest first."""
+        self.cell_run = CellRun(self.unique_id(self.tree.cell.id))
+        self.ordinals = Ordinals()
+        self._run_name = secrets.token_hex(4)
+        self._named = ""
+        self._shared: SharedLog | None = None
+        self._forking = ExitStack()
+        self._unsaved: dict[str, Exchange] = {}
+        self.settings.observe(self._move_journal, "journal_dir")
+
+    @property
+    def frontend(self) -> Frontend:
+        return Frontend.of(self.shell)
+
+    @property
+    def recording(self) -> Recording | None:
+        return self.kept.recording
+
+    def begin_cell(self, cell: RunningCell, deleted: Sequence[str] = (), page: Page | None = None) -> None:
+        self.ordinals, self._run_name = Ordinals(), secrets.token_hex(4)
+        self.tree.begin(cell, deleted)
+        self.kept.cells_run.setdefault(cell.id)
+        self.cell_run = CellRun(self.unique_id(cell.id), cell.source, _CellsAbove(self, cell))
+        chain = MAIN
+        with suppress(StorageError):  # a prompt meets the same fault, and reports it in its cell
+            chain = self.tree.chain() if statements_in(cell.source) else MAIN
+        self.privacy.begin_cell(cell.id, cell.source, chain, page, deleted)
+        with suppress(StorageError):
+            self.privacy.note_source()
+
+    def end_cell(self, *, succeeded: bool) -> None:
+        with suppress(StorageError):
+            self.privacy.end_cell(succeeded=succeeded)
+
+    def name_notebook(self, name: str, cells: Sequence[CellInfo]) -> None:
+        """A name whose file is gone was renamed; one whose file is still there was copied."""
+        store = self.tree.store
+        if name != self._named:
+            earlier = {store.notebook, *store.notebooks_with({cell.id for cell in cells})}
+            self._file_name = self._named = name
+            self._rename()
+            for old in earlier - {store.notebook}:
+                if not os.path.exists(self.folder / old):  # noqa: PTH110 (never raises)
+                    store.take_over(old)
+                    self.sent.rename(old, store.notebook)
+
+    def remember_keys(self) -> None:
+        """A key in a `.env` file is masked even while a variable overrides it."""
+        with suppress(SetupError):
+            for key, _ in keys_in_files(self.folder):
+                remember_key(key)
+
+    def note_error(self, error: BaseException, source: str = "") -> None:
+        """Keep a cell's error for `@error`, unless it is one of ours or an interrupt."""
+        if isinstance(error, Exception) and not isinstance(error, InteractionsError):
+            self.errors.pop(self.tree.cell.id, None)
+            self.errors[self.tree.cell.id] = describe_error(error, source)
+            for cell in list(self.errors)[:-50]:
+                del self.errors[cell]
+
+    def catalogue(self) -> Catalogue:
+        return self._library.catalogue(reserved=("main", *MANAGED_AGENTS))
+
+    def workspace(self) -> Workspace:
+        return Workspace(
+            project_folders(self.folder)[-1], self.journal.database.folder.resolve(), self._active_skills
+        )
+
+    def owner(self, chain: str) -> Owner:
+        return Owner(self.tree.store.notebook, chain)
+
+    def replay(self, chain: str) -> Replay:
+        return Replay(
+            self.journal,
+            self.calls,
+            self.sent,
+            self.recording,
+            self.owner(chain),
+            self.settings.offline,
+            self._unsaved,
+        )
+
+    def caller(self, *, background: bool = False) -> Caller:
+        return Caller(self.desk, self.frontend, background=background)
+
+    def context(self, chain: str, caller: Caller, approved: bool = False) -> TurnContext:
+        connect = self.connections.connect
+        return TurnContext(
+            self.settings,
+            self.ledger,
+            self.budget,
+            self.estimator,
+            self.replay(chain),
+            self.uploads,
+            connect,
+            caller,
+            self.cell_run,
+            self.ordinals,
+            approved,
+        )
+
+    def run(self, coroutine: Coroutine[Any, Any, T], caller: Caller) -> T:
+        """Run a short task on the engine, and wait for it."""
+        work = self.engine.start(coroutine)
+        try:
+            self.desk.wait(work.future, [caller])
+        except KeyboardInterrupt:
+            work.cancel()
+            raise Interrupted("Stopped.") from None
+        return work.future.result()
+
+    def manage(self, endpoint: Endpoint, action: Callable[[AgentsApi], Awaitable[T]]) -> T:
+        """Run a call about managed agents or their sandboxes, and wait for it."""
+        if self.settings.offline:
+            raise OfflineError(
+                "Offline, and this needs the service.\nRun: %config Interactions.offline = False"
+            )
+        caller = self.caller()
+
+        async def run() -> T:
+            return await action(
+                AgentsApi(await self.connections.connect(endpoint, caller), self.settings.retries)
+            )
+
+        return self.run(run(), caller)
+
+    def before_fork(self) -> None:
+        """SQLite must be between transactions, or the worker would find its files locked for ever."""
+        self._shared = self.kept.shared = self.kept.shared or SharedLog()
+        self._shared.share_budget(self.ledger)
+        self._shared.catch_up()
+        for database in (self.journal.database, self.sent.database):
+            self._forking.enter_context(database.lock)
+
+    def after_fork(self) -> None:
+        self._forking.close()
+
+    def for_worker(self) -> "Session":
+        """In a forked process: the same settings, budget, privacy and history, with threads and files of its own."""
+        worker = Session(None, self.settings, self.folder, self._file_name, self.kept)
+        assert self._shared
+        self._shared.enter_worker()
+        worker.tree, worker.privacy, worker.cell_run = self.tree, self.privacy, self.cell_run
+        worker.tree.is_frozen = worker.privacy.is_frozen = True
+        worker.tree.store.journal = worker.journal
+        worker.ordinals, worker._run_name = WorkerOrdinals(self._shared, self._run_name), self._run_name
+        return worker
+
+    def close(self) -> None:
+        self.board.close()
+        self.engine.close(self.connections.close())
+        if self.journal.database.is_behind:
+            self.journal.database.write()
+        self.journal.database.close()
+        self.sent.database.close()
+        self.settings.unobserve(self._move_journal, "journal_dir")
+
+    def _journal_name(self) -> str:
+        """What the journal calls this notebook. One that serves several folders needs the whole path."""
+        if not self._file_name:
+            return self.kept.kernel
+        if self.journal.database.folder.resolve().is_relative_to(self.folder.resolve()):
+            return self._file_name
+        return str(self.folder.resolve() / self._file_name)
+
+    def _read_saved_page(self) -> Page | None:
+        return self._saved_page.read(self.folder / self._file_name) if self._file_name else None
+
+    def unique_id(self, cell: str) -> str:
+        """A cell with no id has only a number, which other kernels use too."""
+        return f"{cell} of {self.kept.kernel}" if cell.startswith("#") else cell
+
+    def _move_journal(self, _: object) -> None:
+        self.journal.database.close()
+        self.journal.database = Database(self.settings.journal_folder(self.folder))
+        self._rename()
+
+    def _rename(self) -> None:
+        store = self.tree.store
+        store.notebook = self._journal_name()
+        if self._file_name and store.notebook != self._file_name:  # journal 1 had only the file's name
+            store.take_over(self._file_name)
+
+
+class _CellsAbove:
+    """The cells above one cell; without the extension, those that ran before it first did in this kernel."""
+
+    def __init__(self, session: Session, cell: RunningCell) -> None:
+        self._session = session
+        self._cell = cell
+
+    def __contains__(self, other: object) -> bool:
+        if self._cell.above is not None:
+            return any(cell.id == other for cell in self._cell.above)
+        ran = [*self._session.kept.cells_run, self._cell.id]
+        return any(self._session.unique_id(cell) == other for cell in ran[: ran.index(self._cell.id)])

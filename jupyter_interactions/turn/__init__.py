@@ -1,0 +1,1 @@
+"""The one turn loop, sending, and costs. It knows nothing of IPython."""

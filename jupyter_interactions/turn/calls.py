@@ -1,0 +1,129 @@
+"""Answers one round of tool calls. A replayed round tells what happened, and does not do it again."""
+
+import time
+from contextlib import suppress
+
+from ..errors import ToolError
+from ..journal.calls import StoredCall
+from ..journal.exchange import NOT_KEPT, Exchange
+from ..masking import mask
+from ..steps import Json, digest
+from ..threads import all_of
+from .context import UNATTENDED, Call, EarlierCall, KeepEarlierResult, RequestSpec, Tool, TurnContext
+from .later_edits import left_by_later_edit
+from .state import TurnState
+
+
+async def run_calls(
+    tip: Exchange,
+    calls: list[Json],
+    context: TurnContext,
+    spec: RequestSpec,
+    state: TurnState,
+    replayed: bool,
+) -> list[Json]:
+    """All results of a round, in the order of the calls."""
+    shown: list[Json] = []
+    state.rounds.append(shown)
+    state.answer = []
+    state.begin()
+
+    def tool_of(step: Json) -> Tool | None:
+        return spec.tools.get(str(step.get("name")).removeprefix("default_api:"))
+
+    async def answer(position: int) -> Json:
+        step = calls[position]
+        arguments = step.get("arguments") or {}
+        call = Call(str(step.get("id")), arguments, context, spec, state, replayed, step, tip, position)
+        if tool := tool_of(step):
+            result = await _answer(tool, call)
+        else:
+            tools = ", ".join(spec.tools) or "none"
+            result = call.result(f"There is no tool {step.get('name')} in this turn. Tools: {tools}.", True)
+        shown.append(result)
+        state.changed()
+        return result
+
+    results: list[Json] = []
+    together: list[int] = []
+    for position, step in enumerate(calls):
+        tool = tool_of(step)
+        if tool and tool.sequential:
+            results += [*await all_of(*map(answer, together)), await answer(position)]
+            together = []
+        else:
+            together.append(position)
+    results += await all_of(*map(answer, together))
+    shown[:] = results
+    return results
+
+
+async def _answer(tool: Tool, call: Call) -> Json:
+    assert call.exchange
+    log = call.context.replay.calls
+    stored = log.get(call.exchange.id, call.position) if call.replayed else None
+    call.earlier = earlier = _earlier(call, stored)
+    call.act = stored.act if stored else None
+    if earlier and tool.replay == "look-up":
+        return _earlier_result(call, earlier)
+    if earlier and tool.replay == "act":
+        call.note_not_repeated()
+        return _earlier_result(call, earlier)
+    try:
+        result = await _run(tool, call)
+    except KeepEarlierResult:
+        assert earlier
+        return _earlier_result(call, earlier)
+    log.watch(*call.saw)
+    if earlier and tool.replay == "read" and not earlier.gave(result) and _reads_the_same(call, earlier):
+        return _earlier_result(call, earlier)
+    is_news = not stored or (stored.result, stored.saw) != (result, call.saw)
+    if call.act or (is_news and tool.replay != "run again"):
+        log.put(call.exchange.id, call.position, StoredCall(time.time(), call.act, result, call.saw))
+    return result
+
+
+async def _run(tool: Tool, call: Call) -> Json:
+    try:
+        return call.result(mask(await tool.run(call) or "(no output)"))
+    except ToolError as error:
+        return call.result(mask(error.result or str(error) or "It failed."), True)
+
+
+def _earlier(call: Call, stored: StoredCall | None) -> EarlierCall | None:
+    """How the call ended before. None if it did not end, or found nobody to ask."""
+    assert call.exchange
+    recording, earlier = call.context.replay.recording, None
+    if stored and stored.result:
+        earlier = EarlierCall(
+            stored.time,
+            digest(stored.result)[:12],
+            stored.result,
+            set(stored.saw.values()),
+            stored.saw.keys(),
+        )
+    elif call.replayed and recording and not stored:
+        with suppress(IndexError):
+            line = recording.after(call.exchange.id)[0]
+            result = line["request"]["tool results"][call.position]
+            saw = line.get("saw", {}).get(str(call.position), ())
+            earlier = EarlierCall(line["answer"]["created"], result, None, set(saw))
+    if earlier and any(earlier.gave(call.result(text, True)) for text in UNATTENDED):
+        return None
+    return earlier
+
+
+def _earlier_result(call: Call, earlier: EarlierCall) -> Json:
+    return earlier.result or call.result(NOT_KEPT)
+
+
+def _reads_the_same(call: Call, earlier: EarlierCall) -> bool:
+    """Whether all that it read is as it was then, or as a later edit by this notebook's agent left it."""
+    assert call.exchange
+    if not call.saw or len(call.saw) < len(earlier.saw):
+        return False
+    return all(
+        fingerprint in earlier.saw
+        or left_by_later_edit(call.context, name, fingerprint, call.exchange, call.turn)
+        for name, fingerprint in call.saw.items()
+    )

@@ -1,0 +1,79 @@
+"""One client for each endpoint and key, and the embedded servers behind them."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from ..api.endpoint import NO_KEY, Endpoint, find_key
+from ..errors import SetupError
+from .context import Host
+
+if TYPE_CHECKING:
+    from ..api.client import Client
+
+
+class Embedded(Protocol):
+    url: str
+    token: str
+
+    @property
+    def alive(self) -> bool: ...
+    def close(self) -> None: ...
+
+
+class Connections:
+    def __init__(
+        self, folder: Path, fetch: Callable[[str], Path], serve: Callable[[str, str, str], Embedded]
+    ) -> None:
+        self._folder = folder
+        self._fetch = fetch
+        self._serve = serve
+        self._clients: dict[tuple[str, str | None, bool], Client] = {}
+        self._servers: dict[Endpoint, Embedded] = {}
+        self._lock = threading.Lock()
+
+    async def connect(self, endpoint: Endpoint, host: Host) -> "Client":
+        if not endpoint.embedded:
+            return self.remote(endpoint)
+        server = self._servers.get(endpoint)
+        if server is None or not server.alive:
+            source = endpoint.source
+            if endpoint.kind == "local" and not endpoint.url:  # on the kernel's thread, for the progress bar
+                source = str(await host.call(lambda: self._fetch(endpoint.source)))
+            server = await asyncio.to_thread(self._start, endpoint, source)
+        return self._client(server.url, server.token, vertex=False)
+
+    def remote(self, endpoint: Endpoint) -> "Client":
+        if endpoint.kind == "vertex":
+            return self._client(endpoint.url, None, vertex=True)
+        found = find_key(self._folder)
+        if found is None:
+            raise SetupError(NO_KEY)
+        if not found[0].isascii() or not found[0].isprintable() or " " in found[0]:
+            raise SetupError(
+                f"The key from {found[1]} holds a space or a character that no key has. Copy it again."
+            )
+        return self._client(endpoint.url, found[0], vertex=False)
+
+    async def close(self) -> None:
+        for client in self._clients.values():
+            await client.close()
+        for server in self._servers.values():
+            server.close()
+
+    def _client(self, url: str, key: str | None, *, vertex: bool) -> "Client":
+        from ..api.client import Client
+
+        if (url, key, vertex) not in self._clients:
+            self._clients.setdefault((url, key, vertex), Client(url, key, vertex=vertex))
+        return self._clients[url, key, vertex]
+
+    def _start(self, endpoint: Endpoint, source: str) -> Embedded:
+        with self._lock:
+            if endpoint not in self._servers or not self._servers[endpoint].alive:
+                for other in [other for other in self._servers if other.kind == endpoint.kind]:
+                    self._servers.pop(other).close()  # a local model holds gigabytes
+                self._servers[endpoint] = self._serve(endpoint.kind, source, endpoint.url)
+            return self._servers[endpoint]

@@ -1,0 +1,148 @@
+"""Estimated cost, and the kernel's budget."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+from ..api.models import LONG_INPUT, STAND_IN
+from ..errors import BudgetError
+from ..settings import Interactions
+from ..steps import Json, Usage
+
+TIER_FACTORS = {"flex": 0.5, "deferred": 0.5, "priority": 1.8}
+
+
+@dataclass(slots=True)
+class Spend:
+    requests: int = 0
+    usage: Usage = field(default_factory=Usage)
+    dollars: float = 0.0
+    unpriced: int = 0
+    """Requests whose cost is unknown."""
+    estimated: bool = False
+    """Whether some tokens were counted here, because the service never reported them."""
+
+    def add(self, usage: Usage, cost: float | None, estimated: bool = False) -> None:
+        self.merge(Spend(1, usage, cost or 0.0, int(cost is None), estimated))
+
+    def merge(self, other: "Spend") -> None:
+        self.requests += other.requests
+        self.usage += other.usage
+        self.dollars += other.dollars
+        self.unpriced += other.unpriced
+        self.estimated |= other.estimated
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.dollars
+
+    def label(self) -> str:
+        if self.unpriced:
+            return f"{dollars(self.dollars)} + unknown" if self.dollars else "cost unknown"
+        return dollars(self.dollars) if self.dollars else "free"
+
+
+def dollars(amount: float) -> str:
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
+    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def price(model: str, usage: Usage, tier: str | None, wire: Json | None = None) -> float | None:
+    """Dollars at Google's list prices, or None if they are not known."""
+    import genai_prices
+
+    def count(name: str, key: str, kind: str, field: str) -> int:
+        return sum(
+            int(item.get(field) or 0) for item in (wire or {}).get(name) or () if item.get(key) == kind
+        )
+
+    extras = {
+        "input_audio_tokens": count("input_tokens_by_modality", "modality", "audio", "tokens"),
+        "output_audio_tokens": count("output_tokens_by_modality", "modality", "audio", "tokens"),
+        "output_image_tokens": count("output_tokens_by_modality", "modality", "image", "tokens"),
+        "web_searches": count("grounding_tool_count", "type", "google_search", "count"),
+    }
+    try:
+        counts = genai_prices.Usage(
+            input_tokens=usage.input,
+            cache_read_tokens=usage.cached,
+            output_tokens=usage.output + usage.thought,
+            **{name: number for name, number in extras.items() if number},
+        )
+        total = genai_prices.calc_price(counts, model, provider_id="google").total_price
+    except (LookupError, ValueError):
+        return None
+    return float(total) * TIER_FACTORS.get(tier or "", 1.0)
+
+
+def budget_price(model: str, usage: Usage, tier: str | None) -> float:
+    """Quickly, and at the stand-in's prices if the model's are not known."""
+    input, cached, output = _rates(model, tier, usage.input > LONG_INPUT)
+    return (
+        (usage.input - usage.cached) * input + usage.cached * cached + (usage.output + usage.thought) * output
+    )
+
+
+@cache
+def _rates(model: str, tier: str | None, long: bool) -> tuple[float, float, float]:
+    """Dollars for a token of input, of cached input and of output."""
+    count = LONG_INPUT * 2 if long else 1000
+
+    def cost(usage: Usage) -> float:
+        known = price(model, usage, tier)
+        return (price(STAND_IN, usage, None) or 0.0) if known is None else known
+
+    input = cost(Usage(input=count))
+    cached = cost(Usage(input=count, cached=count))
+    output = cost(Usage(input=count, output=count)) - input
+    return input / count, cached / count, output / count
+
+
+class Ledger:
+    """What this kernel has spent."""
+
+    def __init__(self, settings: Interactions) -> None:
+        self.settings = settings
+        self.by_model: dict[str, Spend] = defaultdict(Spend)
+        self.replayed = Spend()
+        self.longest_output: dict[str, int] = defaultdict(int)
+        """Tokens, with thought, by the model that was asked for."""
+        self._charged = 0.0
+        self.share: Callable[[float], None] = lambda _: None
+        """Tells the processes that share this budget of a charge."""
+        self.charged_elsewhere: Callable[[], float] = lambda: 0.0
+
+    @property
+    def budget(self) -> float | None:
+        return self.settings.budget
+
+    @property
+    def charged(self) -> float:
+        """Dollars counted against the budget."""
+        return self._charged + self.charged_elsewhere()
+
+    def add(self, model: str, usage: Usage, cost: float | None, estimated: bool) -> float:
+        """Gives what was counted against the budget."""
+        self.by_model[model].add(usage, cost, estimated)
+        charge = budget_price(STAND_IN, usage, None) if cost is None else cost
+        self._charged += charge
+        self.share(charge)
+        return charge
+
+    def check(self, estimate: float = 0.0) -> None:
+        if self.budget is not None and self.charged + estimate >= self.budget:
+            raise self.refusal(estimate)
+
+    def refusal(self, estimate: float, held: float = 0.0) -> BudgetError:
+        budget, charged = self.budget or 0.0, self.charged
+        cause = f"This kernel has spent about {dollars(charged)} of its {dollars(budget)} budget"
+        if charged < budget:
+            what = "this run with the running jobs" if held else "this run"
+            cause += f", and {what} would cost about {dollars(estimate + held)}"
+            charged += estimate + held
+        enough = int(max(budget * 2, charged * 1.5)) + 1
+        return BudgetError(
+            f"{cause}, so the request was not sent.\nRaise it: %config Interactions.budget = {enough}"
+        )

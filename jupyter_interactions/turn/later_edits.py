@@ -1,0 +1,41 @@
+"""An agent that edits what it has read must still replay. So its own later edits are no difference."""
+
+from ..journal.exchange import Exchange
+from ..steps import Json
+from .context import RequestSpec, TurnContext
+
+
+def left_by_later_edit(context: TurnContext, name: str, fingerprint: str, since: Exchange, turn: str) -> bool:
+    """Whether this notebook's agent brought a file or variable to that fingerprint, after the exchange that read it."""
+    replay, cell = context.replay, context.cell
+    if replay.recording and replay.recording.left.get(fingerprint, 0) > since.created:
+        return True
+    notebooks = {replay.owner.notebook, replay.journal.notebook_of(since.id)}
+    for change in replay.calls.changes_to(name):
+        if change.fingerprint != fingerprint or change.time < since.created:
+            continue
+        if change.turn == turn or (change.notebook in notebooks and change.cell not in cell.above):
+            return True
+    return False
+
+
+def input_before_edits(
+    context: TurnContext, spec: RequestSpec, previous: Exchange | None, input: list[Json]
+) -> list[Json]:
+    """A turn's stored input, if it differs from this one only in attachments that the turn went on to edit."""
+    replay = context.replay
+    replay.calls.watch(*(name for name, _ in spec.attached.values()))
+    turns = {change.turn for name, _ in spec.attached.values() for change in replay.calls.changes_to(name)}
+    if spec.fresh or not turns or replay.holds(spec, input, previous):
+        return input
+    for stored in replay.journal.latest_with_keys(sorted(turns)):
+        if not stored.key.startswith(spec.request_hash(previous, stored.input)):
+            continue
+        now, then = input[0]["content"], stored.input[0]["content"]
+        changed = [block for block, old in zip(now, then, strict=False) if block != old]
+        sources = [spec.attached.get(block.get("text", "").partition("\n")[0]) for block in changed]
+        if len(now) == len(then) and all(
+            source and left_by_later_edit(context, *source, stored, stored.key) for source in sources
+        ):
+            return stored.input
+    return input

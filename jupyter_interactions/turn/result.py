@@ -1,0 +1,61 @@
+"""What `ask()` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..steps import MEDIA, Media, Step, Usage, clip, output_blocks
+from .state import TurnState
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Turn:
+    text: str
+    value: Any
+    """What `-o` binds: the text, or the schema's type."""
+    steps: list[Step]
+    usage: Usage
+    id: str
+    """The turn's id in the journal, which `--after` takes."""
+    interaction_id: str | None
+    """The server's id, if it stores the turn."""
+    status: str
+    """`completed`, or `incomplete` if the answer was cut short."""
+    model: str
+    source: str
+    """Empty for Google; else `scripted`, `local NAME` or `via HOST`."""
+    cost: float | None
+    """Estimated dollars spent on this run; None if unknown."""
+    replayed: bool
+    media: list[Media]
+
+    @classmethod
+    def of(cls, state: TurnState, id: str = "") -> "Turn":
+        paid, replayed = state.totals()
+        steps = state.steps
+        return cls(
+            text=state.text,
+            value=state.value,
+            steps=[Step(step) for step in steps],
+            usage=paid.usage + replayed.usage,
+            id=id,
+            interaction_id=state.exchanges[-1].remote if state.exchanges else None,
+            status=state.status,
+            model=state.model,
+            source=state.source,
+            cost=paid.cost,
+            replayed=bool(replayed.requests) and not paid.requests,
+            media=[Media.from_block(block) for block in output_blocks(steps) if block.get("type") in MEDIA],
+        )
+
+    @property
+    def images(self) -> list[Media]:
+        return [item for item in self.media if item.kind == "image"]
+
+    def _attached_(self) -> Any:
+        return self.value
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"<Turn {self.id}: {clip(self.text, 40)!r}>"

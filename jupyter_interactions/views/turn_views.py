@@ -1,0 +1,203 @@
+"""How a turn is shown: live in a notebook, once when nobody watches, or as text in a terminal."""
+
+import math
+import sys
+import time
+from typing import Any
+
+from ..steps import Json, output_blocks
+from ..turn.state import TurnState
+from . import markup, media, record
+from .answer import Answer
+from .markdown import neutralise
+from .output import Slot, close_widget, show, widget_bundle
+from .progress import outcome_bundle, progress_html, progress_line
+from .timeline import live_rows, rows_of
+
+INTERVAL = 0.25
+"""Seconds between redraws. More often, and the browser cannot keep up with the formulas."""
+BYTES_PER_SECOND = 20_000
+"""A tail that cannot be cut, such as one long fence, is redrawn less often."""
+
+
+def preload() -> None:
+    """Pay for the first widget and the first parse ahead of time."""
+    import ipywidgets  # noqa: F401
+
+    neutralise("*a* $b$")
+
+
+def activity(state: TurnState) -> str:
+    """What is happening now, with a countdown if it is a wait."""
+    if waiting := state.waiting:
+        reason, until = waiting
+        return f"{reason} in {max(0, math.ceil(until - time.monotonic()))} s" if until else reason
+    kind = state.answer[-1].get("type") if state.answer else None
+    return {"thought": "Thinking", "model_output": "Writing", None: "Working"}.get(kind, "Using tools")
+
+
+def live_html(state: TurnState, most: int = 8) -> str:
+    parts = [
+        record.who(state),
+        f"{state.seconds:.0f} s" if state.seconds < 60 else markup.duration(state.seconds),
+    ]
+    spent = state.totals()[0]
+    parts += [record.tokens(spent) if spent.requests else "", state.label]
+    status = f'<span style="color:#4c8dd6">●</span> <strong>{markup.escape(activity(state))}</strong> · '
+    status += markup.escape(" · ".join(filter(None, parts)))
+    progress = state.progress
+    rows = progress_html(state, progress) if progress else markup.div(markup.RULE, live_rows(state, most))
+    return markup.div(markup.QUIET, f'<div role="status">{status}</div>{rows}')
+
+
+class View:
+    """Shows nothing: for `--quiet`, and outside IPython."""
+
+    def __init__(self, state: TurnState) -> None:
+        self.state = state
+
+    def tick(self, urgent: bool = False) -> None:
+        """Called on the kernel's thread after each change, and a few times a second.
+
+        It is urgent when the thread is about to run the user's code, and so cannot draw for a while.
+        """
+
+    def finish(self, about: Json) -> None:
+        if (progress := self.state.progress) and progress.failed:
+            print(outcome_bundle(self.state, progress)["text/plain"].partition("\n")[0], file=sys.stderr)
+        for notice in self.state.notices:  # quiet hides the answer, not a denied call or a full disk
+            print(markup.plain(notice), file=sys.stderr)
+
+
+class FinalView(View):
+    """Only the record. nbval ignores updates, and nobody is there to see them."""
+
+    def __init__(self, state: TurnState) -> None:
+        super().__init__(state)
+        self.answer = Answer(state)
+
+    def finish(self, about: Json) -> None:
+        if record.worth_showing(self.state):
+            for bundle, own in self.outputs(about, 1):
+                show(bundle, own)
+
+    def outputs(self, about: Json, slots: int) -> list[tuple[Json, Json]]:
+        """The record, in `slots` outputs if it can be. `skip` counts the lines of text around the answer."""
+        head, body = record.head(self.state), self.answer.bundles()
+        foot = record.foot(self.state, self.answer)
+        groups = [[bundle] for bundle in body]
+        if head:
+            if len(groups) >= slots and "text/markdown" in body[0]:
+                groups[0].insert(0, head)
+            else:
+                groups.insert(0, [head])
+        elif (
+            len(groups) > 1 and len(groups) + 1 == slots
+        ):  # leave the segments of a long answer where they are
+            groups.insert(0, [{}])
+        if len(groups) >= slots and "text/markdown" in groups[-1][-1]:
+            groups[-1].append(foot)
+        else:
+            groups.append([foot])
+
+        def output(group: list[Json]) -> tuple[Json, Json]:
+            skip = [record.lines(part) * any(part is p for p in group) for part in (head, foot)]
+            own: Json = (about if skip[1] else {}) | {"skip": skip}
+            return (group[0] if len(group) == 1 else record.join(*group)), own
+
+        return [output(group) for group in groups]
+
+
+class LiveView(FinalView):
+    """A timeline widget above the streaming answer. Both give way to the record."""
+
+    def __init__(self, state: TurnState) -> None:
+        super().__init__(state)
+        self._slots: list[Slot] = []
+        self._widget: Any = None
+        self._due = 0.0
+        self._timeline_due = 0.0
+        self._drawn = -1
+
+    def tick(self, urgent: bool = False) -> None:
+        state, now = self.state, time.monotonic()
+        if not state.live or state.ended:
+            return
+        if self._widget is None:
+            from ipywidgets import HTML
+
+            self._widget = HTML(live_html(state))
+            self._slots.append(Slot())
+            self._slots[0].put(widget_bundle(self._widget, "Working…"))
+        elif urgent or now >= self._timeline_due:
+            self._widget.value = live_html(state)
+            self._timeline_due = now + INTERVAL / 2
+        if (urgent or now >= self._due) and self._drawn != state.version:
+            self._drawn = state.version
+            bundles = self.answer.bundles()
+            self._fill([(bundle, {"skip": [0, 0]}) for bundle in bundles], first=1)
+            if bundles:  # until then there is no pause, so the first delta shows at once
+                self._due = now + max(INTERVAL, len(bundles[-1]["text/plain"]) / BYTES_PER_SECOND)
+
+    def finish(self, about: Json) -> None:
+        shown = record.worth_showing(self.state)
+        self._fill(self.outputs(about, max(1, len(self._slots))) if shown else [], first=0)
+        if self._widget is not None:
+            close_widget(self._widget)
+
+    def _fill(self, outputs: list[tuple[Json, Json]], first: int) -> None:
+        self._slots += [Slot() for _ in range(first + len(outputs) - len(self._slots))]
+        for number, slot in enumerate(self._slots[first:]):
+            slot.put(*(outputs[number] if number < len(outputs) else ({}, {})))
+
+
+class TerminalView(View):
+    def __init__(self, state: TurnState) -> None:
+        super().__init__(state)
+        self._rows = 0
+        self._answer: list[Json] | None = None
+        self._written = 0
+        self._waiting: object = None
+        self._line_open = False
+        self._due = time.monotonic() + 2
+        if state.attachments:
+            self._line(record.head(state)["text/plain"])
+
+    def tick(self, urgent: bool = False) -> None:
+        state = self.state
+        if state.progress and time.monotonic() > self._due:
+            self._due = time.monotonic() + 2
+            self._line(progress_line(state, state.progress))
+        answer, text = state.answer, state.text
+        rows = rows_of(state)
+        for row in rows[self._rows :]:
+            growing = not state.ended and bool(answer) and row.step is answer[-1]
+            if row.running or growing:
+                break
+            self._rows += 1
+            if row.kind != "model_output" or not state.live:
+                self._line(row.text())
+        if state.waiting and state.waiting != self._waiting:
+            self._waiting = state.waiting
+            self._line(markup.plain(activity(state)))
+        if answer is not self._answer:
+            self._answer, self._written = answer, 0
+        if len(text) > self._written:
+            print(markup.plain(text[self._written :]), end="", flush=True)
+            self._written, self._line_open = len(text), not text.endswith("\n")
+
+    def finish(self, about: Json) -> None:
+        if not record.worth_showing(self.state):
+            return
+        self.tick()
+        for block in output_blocks(self.state.answer):
+            if block.get("type") != "text":
+                self._line(media.describe(block))
+        answer = Answer(self.state)
+        for bundle in answer.bundles() * bool(self.state.progress):
+            self._line(bundle["text/plain"])
+        self._line(record.foot(self.state, answer)["text/plain"])
+
+    def _line(self, text: str) -> None:
+        print("\n" * self._line_open + (f"\x1b[2m{text}\x1b[0m" if sys.stdout.isatty() else text), flush=True)
+        self._line_open = False
