@@ -4,7 +4,7 @@ import { ICellModel, ICodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { INotebookModel } from '@jupyterlab/notebook';
 import { IOutputModel } from '@jupyterlab/rendermime';
 
-import { About, CellSummary, NAME, Output } from './protocol';
+import { OutputMetadata, CellSummary, NAME, Output } from './protocol';
 
 export const LOAD = `%load_ext ${NAME}`;
 export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|$)/;
@@ -15,7 +15,8 @@ const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain)\b.*/gm;
 const CALLS = /\b(?:ask|ask_async|map_rows)\s*\(/;
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+jupyter_interactions\b/m;
 
-export interface Facts {
+/** What is read from a cell's source and outputs. */
+export interface CellContents {
   summary: CellSummary;
   /** Whether it uses one of our magics. */
   magic: boolean;
@@ -26,24 +27,24 @@ export interface Facts {
   cards: string[];
 }
 
-const known = new WeakMap<ICellModel, Facts | null>();
+const known = new WeakMap<ICellModel, CellContents | null>();
 
 /** Cached, since Run All asks about every cell for every cell. */
-export function facts(cell: ICodeCellModel): Facts {
+export function readCell(cell: ICodeCellModel): CellContents {
   if (!known.has(cell)) {
     const forget = () => known.set(cell, null);
     cell.sharedModel.changed.connect(forget);
     cell.outputs.changed.connect(forget);
     cell.outputs.stateChanged.connect(forget);
   }
-  const found = known.get(cell) ?? read(cell);
+  const found = known.get(cell) ?? parse(cell);
   known.set(cell, found);
   return found;
 }
 
-function read(cell: ICodeCellModel): Facts {
+function parse(cell: ICodeCellModel): CellContents {
   const source = cell.sharedModel.getSource();
-  const ours = outputs(cell).map(about);
+  const ours = outputs(cell).map(ourMetadata);
   const magic = MAGIC.test(source);
   return {
     summary: [cell.id, promptingPart(source), ours.flatMap(item => item.turn ?? [])],
@@ -69,7 +70,7 @@ export function outputs(cell: ICodeCellModel): IOutputModel[] {
 }
 
 /** A saved notebook may hold anything under our key. */
-export function about(output: { metadata: Record<string, unknown> }): About {
+export function ourMetadata(output: { metadata: Record<string, unknown> }): OutputMetadata {
   const { turn, job, skip } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
   return {
     turn: typeof turn === 'string' ? turn : undefined,
@@ -81,7 +82,7 @@ export function about(output: { metadata: Record<string, unknown> }): About {
 /** The answer as the model wrote it, without its steps and footer. */
 export function answerText(cell: ICodeCellModel): string {
   const parts = outputs(cell).map(output => {
-    const { skip } = about(output);
+    const { skip } = ourMetadata(output);
     const text = output.data['text/plain'];
     const lines = typeof text === 'string' ? text.split('\n') : [];
     return skip ? lines.slice(skip[0], lines.length - skip[1]).join('\n') : '';
@@ -95,15 +96,15 @@ export function answerText(cell: ICodeCellModel): string {
 /** Puts other outputs in place of the answer's, and keeps what the cell's own code printed. */
 export function replaceAnswer(cell: ICodeCellModel, answer: Output[]): void {
   const before = outputs(cell);
-  const first = before.findIndex(output => about(output).skip);
-  const kept = before.filter(output => !about(output).skip).map(output => output.toJSON());
+  const first = before.findIndex(output => ourMetadata(output).skip);
+  const kept = before.filter(output => !ourMetadata(output).skip).map(output => output.toJSON());
   kept.splice(Math.max(0, first), 0, ...answer.map(output => ({ output_type: 'display_data', ...output })));
   cell.outputs.fromJSON(kept);
 }
 
 export function finishCard(cell: ICodeCellModel, job: string, record: Output): void {
   outputs(cell).forEach((output, index) => {
-    if (about(output).job === job && !about(output).skip) {
+    if (ourMetadata(output).job === job && !ourMetadata(output).skip) {
       cell.outputs.set(index, { output_type: 'display_data', data: record.data, metadata: record.metadata });
     }
   });

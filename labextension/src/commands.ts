@@ -6,21 +6,22 @@ import { CodeCell } from '@jupyterlab/cells';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { MenuSvg } from '@jupyterlab/ui-components';
 
-import { answerText, facts, LOAD, outputs } from './cells';
-import { Link } from './link';
+import { answerText, readCell, LOAD, outputs } from './cells';
+import { KernelConnection } from './kernel-connection';
 
 export const PREFIX = 'jupyter-interactions:';
 
-export interface Place {
+/** What an action is applied to: a notebook, and its active cell if that is a code cell. */
+export interface ActionTarget {
   panel: NotebookPanel;
-  link: Link;
+  connection: KernelConnection;
   cell: CodeCell | null;
 }
 
 interface Action {
   label: string;
-  enabled: (place: Place) => boolean;
-  run: (place: Place, app: JupyterFrontEnd) => unknown;
+  enabled: (target: ActionTarget) => boolean;
+  run: (target: ActionTarget, app: JupyterFrontEnd) => unknown;
 }
 
 const NOT_PYTHONS =
@@ -33,9 +34,9 @@ export function codeBlocks(cell: CodeCell): string[] {
 }
 
 /** The cell's answers, and the place among them of the one that it shows. */
-export function versions({ link, cell }: Place): { all: string[]; index: number } {
-  const all = (cell && link.state.versions[cell.model.id]) ?? [];
-  return { all, index: cell ? all.indexOf(facts(cell.model).summary[2][0] ?? '') : -1 };
+export function versions({ connection, cell }: ActionTarget): { all: string[]; index: number } {
+  const all = (cell && connection.state.versions[cell.model.id]) ?? [];
+  return { all, index: cell ? all.indexOf(readCell(cell.model).summary[2][0] ?? '') : -1 };
 }
 
 export async function reveal(panel: NotebookPanel, cell: string): Promise<void> {
@@ -54,9 +55,9 @@ function insertBelow({ content }: NotebookPanel, source: string): void {
 }
 
 /** Loads the magics, and makes sure that the notebook will load them wherever it is run next. */
-async function prepare({ panel, link }: Place): Promise<boolean> {
+async function prepare({ panel, connection }: ActionTarget): Promise<boolean> {
   await panel.sessionContext.ready;
-  if (!(await link.load())) {
+  if (!(await connection.load())) {
     Notification.error(
       'This kernel cannot load jupyter_interactions. Install the package in its environment.',
       {
@@ -65,7 +66,7 @@ async function prepare({ panel, link }: Place): Promise<boolean> {
     );
     return false;
   }
-  if (!link.cells.some(cell => facts(cell).loads)) {
+  if (!connection.cells.some(cell => readCell(cell).loads)) {
     panel.context.model.sharedModel.insertCell(0, {
       cell_type: 'code',
       source: LOAD,
@@ -76,40 +77,40 @@ async function prepare({ panel, link }: Place): Promise<boolean> {
 }
 
 function step(label: string, by: number): Action {
-  const target = (place: Place) => {
-    const { all, index } = versions(place);
+  const neighbour = (target: ActionTarget) => {
+    const { all, index } = versions(target);
     return index < 0 ? undefined : all[index + by];
   };
   return {
     label,
-    enabled: place => target(place) !== undefined,
-    run: place => place.link.choose(place.cell!.model.id, target(place)!),
+    enabled: target => neighbour(target) !== undefined,
+    run: target => target.connection.choose(target.cell!.model.id, neighbour(target)!),
   };
 }
 
-const answered = ({ cell }: Place) => !!cell && facts(cell.model).answered;
+const answered = ({ cell }: ActionTarget) => !!cell && readCell(cell.model).answered;
 
 export const ACTIONS = {
   'insert-prompt': {
     label: 'Insert Gemini Prompt Cell Below',
-    enabled: ({ link }) => link.python,
-    run: async place => {
-      const { content } = place.panel;
-      insertBelow(place.panel, '%%gemini\n');
+    enabled: ({ connection }) => connection.python,
+    run: async target => {
+      const { content } = target.panel;
+      insertBelow(target.panel, '%%gemini\n');
       const cell = content.activeCell;
       await cell?.ready;
       content.mode = 'edit';
       cell?.editor?.setCursorPosition({ line: 1, column: 0 });
-      await prepare(place);
+      await prepare(target);
     },
   },
   regenerate: {
     label: 'Regenerate Answer',
-    enabled: place => answered(place) && place.link.python && place.cell!.model.trusted,
-    run: async ({ panel, link, cell }) => {
-      link.fresh.add(cell!.model.id);
+    enabled: target => answered(target) && target.connection.python && target.cell!.model.trusted,
+    run: async ({ panel, connection, cell }) => {
+      connection.fresh.add(cell!.model.id);
       await NotebookActions.runCells(panel.content, [cell!], panel.sessionContext);
-      link.fresh.delete(cell!.model.id);
+      connection.fresh.delete(cell!.model.id);
     },
   },
   copy: {
@@ -119,9 +120,9 @@ export const ACTIONS = {
   },
   'insert-code': {
     label: 'Insert Code from Answer as a Cell Below',
-    enabled: place =>
-      answered(place) &&
-      outputs(place.cell!.model).some(({ data }) =>
+    enabled: target =>
+      answered(target) &&
+      outputs(target.cell!.model).some(({ data }) =>
         /^[\s>]*(```|~~~)/m.test(data['text/markdown'] as string),
       ),
     run: ({ panel, cell }, app) => {
@@ -140,9 +141,9 @@ export const ACTIONS = {
   next: step('Show Next Answer', 1),
   'run-stale': {
     label: 'Run Stale Answers Again',
-    enabled: ({ link }) => link.state.stale.length > 0,
-    run: async ({ panel, link }) => {
-      const stale = panel.content.widgets.filter(cell => link.state.stale.includes(cell.model.id));
+    enabled: ({ connection }) => connection.state.stale.length > 0,
+    run: async ({ panel, connection }) => {
+      const stale = panel.content.widgets.filter(cell => connection.state.stale.includes(cell.model.id));
       const untrusted = stale.find(cell => !cell.model.trusted);
       const allowed = untrusted ? stale.slice(0, stale.indexOf(untrusted)) : stale;
       const ran =
@@ -155,15 +156,15 @@ export const ACTIONS = {
   },
   fix: {
     label: 'Explain and Fix Error',
-    enabled: ({ link, cell }) =>
+    enabled: ({ connection, cell }) =>
       !!cell &&
-      link.holdsError(cell.model.id) &&
+      connection.holdsError(cell.model.id) &&
       outputs(cell.model).some(
         item => item.type === 'error' && !NOT_PYTHONS.test(item.toJSON().ename as string),
       ),
-    run: async place => {
-      const { panel, cell } = place;
-      if (await prepare(place)) {
+    run: async target => {
+      const { panel, cell } = target;
+      if (await prepare(target)) {
         await reveal(panel, cell!.model.id);
         insertBelow(panel, '%gemini --fix');
         await NotebookActions.run(panel.content, panel.sessionContext);
@@ -175,30 +176,32 @@ export const ACTIONS = {
 export type ActionName = keyof typeof ACTIONS;
 
 export function addCommands(app: JupyterFrontEnd, notebooks: INotebookTracker): void {
-  const here = (): Place | null => {
+  const activeTarget = (): ActionTarget | null => {
     const panel = notebooks.currentWidget;
     const cell = panel?.content.activeCell;
-    return panel && { panel, link: Link.of(panel), cell: cell instanceof CodeCell ? cell : null };
+    return (
+      panel && { panel, connection: KernelConnection.of(panel), cell: cell instanceof CodeCell ? cell : null }
+    );
   };
   for (const [name, action] of Object.entries<Action>(ACTIONS)) {
-    const ready = () => [here()].find(place => place && action.enabled(place));
+    const ready = () => [activeTarget()].find(target => target && action.enabled(target));
     app.commands.addCommand(PREFIX + name, {
       label: action.label,
       isEnabled: () => !!ready(),
       execute: async () => {
-        const place = ready();
-        await (place && action.run(place, app));
+        const target = ready();
+        await (target && action.run(target, app));
       },
       describedBy: { args: { type: 'object', properties: {} } },
     });
   }
   const block = (index: unknown) => {
-    const cell = here()?.cell;
+    const cell = activeTarget()?.cell;
     return (cell && codeBlocks(cell)[Number(index)]) ?? '';
   };
   app.commands.addCommand(`${PREFIX}insert-block`, {
     label: ({ index }) => `${Number(index) + 1}: ${block(index).trim().split('\n', 1)[0]?.slice(0, 60)}`,
-    execute: ({ index }) => block(index) && insertBelow(here()!.panel, block(index)),
+    execute: ({ index }) => block(index) && insertBelow(activeTarget()!.panel, block(index)),
     describedBy: { args: { type: 'object', properties: { index: { type: 'number' } } } },
   });
 }

@@ -13,11 +13,11 @@ import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 
 import { addApprovalButtons } from './approval';
-import { addBars } from './bar';
+import { addAnswerToolbars } from './answer-toolbar';
 import { ACTIONS, addCommands, PREFIX } from './commands';
 import { hideProseTokens, promptEditing } from './editor';
 import { addJobCount, watchJobs } from './jobs';
-import { Link } from './link';
+import { KernelConnection } from './kernel-connection';
 import { createPanel } from './panel';
 import { Settings } from './settings';
 
@@ -37,7 +37,7 @@ function activate(
   void registry?.load(ID).then(stored => settings.follow(stored));
 
   notebooks.widgetAdded.connect((_, panel) => {
-    addBars(panel, app, settings);
+    addAnswerToolbars(panel, app, settings);
     watchJobs(panel, app, settings);
   });
   addApprovalButtons();
@@ -59,9 +59,9 @@ function activate(
   }
 
   const complete = async () => {
-    const link = notebooks.currentWidget && Link.of(notebooks.currentWidget);
-    if (settings.completeReferences && link?.python) {
-      await link.loadIfDeclared();
+    const connection = notebooks.currentWidget && KernelConnection.of(notebooks.currentWidget);
+    if (settings.completeReferences && connection?.python) {
+      await connection.loadIfDeclared();
       await app.commands.execute('completer:invoke-notebook');
     }
   };

@@ -8,27 +8,27 @@ import { Button } from '@jupyterlab/ui-components';
 import React from 'react';
 
 import { PREFIX, reveal } from './commands';
-import { LinkView } from './link-view';
-import { Link } from './link';
+import { ConnectionView } from './connection-view';
+import { KernelConnection } from './kernel-connection';
 import { Settings } from './settings';
 
-const watched = new WeakSet<Link>();
+const watched = new WeakSet<KernelConnection>();
 
 export function watchJobs(panel: NotebookPanel, app: JupyterFrontEnd, settings: Settings): void {
-  const link = Link.of(panel);
+  const connection = KernelConnection.of(panel);
   // A widget's message waits for the running cell, so a card's Cancel also goes the quick way.
-  panel.content.node.addEventListener('click', ({ target }) => {
-    const title = (target as Element).closest('.jupyter-button')?.getAttribute('title');
-    const job = link.state.jobs.find(({ id }) => title === `Cancel the job ${id}`);
+  panel.content.node.addEventListener('click', event => {
+    const title = (event.target as Element).closest('.jupyter-button')?.getAttribute('title');
+    const job = connection.state.jobs.find(({ id }) => title === `Cancel the job ${id}`);
     if (job && panel.sessionContext.session?.kernel?.status === 'busy') {
-      link.cancel(job.id);
+      connection.cancel(job.id);
     }
   });
-  if (watched.has(link)) {
+  if (watched.has(connection)) {
     return;
   }
-  watched.add(link);
-  link.jobEnded.connect((_, job) => {
+  watched.add(connection);
+  connection.jobEnded.connect((_, job) => {
     if (settings.notifyJobs && job.status !== 'cancelled') {
       const show = () => {
         app.shell.activateById(panel.id);
@@ -44,7 +44,7 @@ export function watchJobs(panel: NotebookPanel, app: JupyterFrontEnd, settings: 
 }
 
 export function addJobCount(statusBar: IStatusBar, app: JupyterFrontEnd, notebooks: INotebookTracker): void {
-  const item = new LinkView(notebooks, ({ state }) => {
+  const item = new ConnectionView(notebooks, ({ state }) => {
     const running = state.jobs.filter(job => job.status === 'running');
     const waiting = running.some(job => job.doing === 'needs approval');
     return running.length ? (

@@ -6,9 +6,9 @@ import { AccordionPanel } from '@lumino/widgets';
 import React from 'react';
 
 import { reveal } from './commands';
-import { Link } from './link';
-import { LinkView } from './link-view';
-import { Entry, Turn } from './protocol';
+import { KernelConnection } from './kernel-connection';
+import { ConnectionView } from './connection-view';
+import { RosterEntry, TurnRow } from './protocol';
 
 const icon = new LabIcon({
   name: 'jupyter-interactions:conversation',
@@ -20,21 +20,21 @@ const icon = new LabIcon({
 const note = (text: string) => <p className="ji-note">{text}</p>;
 const details = (...parts: (string | false)[]) => <small>{parts.filter(Boolean).join(' · ')}</small>;
 
-function absence(link: Link): string {
-  if (link.speaks !== null) {
+function absence(connection: KernelConnection): string {
+  if (connection.speaks !== null) {
     return 'The kernel and this page have different releases of jupyter-interactions. Upgrade both, and reload.';
   }
-  return link.python
+  return connection.python
     ? 'Run %load_ext jupyter_interactions, or press G in the notebook for a prompt cell.'
     : 'This notebook has no Python kernel.';
 }
 
-function conversation(link: Link, panel: NotebookPanel): React.JSX.Element {
-  const { turns } = link.state;
-  if (!link.ready || !turns.length) {
-    return note(link.ready ? 'No turns yet.' : absence(link));
+function conversation(connection: KernelConnection, panel: NotebookPanel): React.JSX.Element {
+  const { turns } = connection.state;
+  if (!connection.ready || !turns.length) {
+    return note(connection.ready ? 'No turns yet.' : absence(connection));
   }
-  const row = (turn: Turn) => (
+  const row = (turn: TurnRow) => (
     <li key={turn.id} style={{ paddingLeft: 12 * Math.min(turn.depth, 6) }}>
       <button
         className={['ji-row ji-turn', ...turn.marks.map(mark => `ji-mod-${mark}`)].join(' ')}
@@ -61,13 +61,13 @@ function conversation(link: Link, panel: NotebookPanel): React.JSX.Element {
   );
 }
 
-function jobs(link: Link, panel: NotebookPanel): React.JSX.Element {
-  if (!link.state.jobs.length) {
+function jobs(connection: KernelConnection, panel: NotebookPanel): React.JSX.Element {
+  if (!connection.state.jobs.length) {
     return note('No jobs.');
   }
   return (
     <ul aria-label="Jobs">
-      {link.state.jobs.toReversed().map(job => (
+      {connection.state.jobs.toReversed().map(job => (
         <li key={job.id}>
           <button
             className="ji-row"
@@ -82,7 +82,7 @@ function jobs(link: Link, panel: NotebookPanel): React.JSX.Element {
               minimal
               small
               aria-label={`Cancel the job: ${job.prompt}`}
-              onClick={() => link.cancel(job.id)}
+              onClick={() => connection.cancel(job.id)}
             >
               Cancel
             </Button>
@@ -93,9 +93,9 @@ function jobs(link: Link, panel: NotebookPanel): React.JSX.Element {
   );
 }
 
-function roster(link: Link): React.JSX.Element {
-  const { agents, skills, problems } = link.state.roster;
-  const list = (label: string, entries: Entry[], sign: string) => (
+function roster(connection: KernelConnection): React.JSX.Element {
+  const { agents, skills, problems } = connection.state.roster;
+  const list = (label: string, entries: RosterEntry[], sign: string) => (
     <ul aria-label={label}>
       {entries.map(({ name, origin, description }) => (
         <li key={name} className="ji-row" title={description}>
@@ -119,8 +119,8 @@ function roster(link: Link): React.JSX.Element {
   );
 }
 
-function spending(link: Link): React.JSX.Element {
-  const { spent, budget, lines } = link.state.spending;
+function spending(connection: KernelConnection): React.JSX.Element {
+  const { spent, budget, lines } = connection.state.spending;
   return (
     <>
       {!!budget && (
@@ -157,7 +157,9 @@ export function createPanel(notebooks: INotebookTracker): SidePanel {
     const section = new PanelWithToolbar();
     section.title.label = label;
     section.addClass('ji-section');
-    section.addWidget(new LinkView(notebooks, draw, draw === conversation ? note('Open a notebook.') : null));
+    section.addWidget(
+      new ConnectionView(notebooks, draw, draw === conversation ? note('Open a notebook.') : null),
+    );
     panel.addWidget(section);
   }
   (panel.content as AccordionPanel).setRelativeSizes([4, 2, 3, 2]);

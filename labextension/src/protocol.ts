@@ -1,4 +1,4 @@
-/** All that passes between the page and the kernel. Its other half is `magics/protocol.py`. */
+/** All that passes between the page and the kernel. Its other half is `lab/protocol.py` and `views/messages.py`. */
 
 export const VERSION = 1;
 
@@ -12,32 +12,38 @@ export const CONTROL = 'jupyter_interactions_request';
 export type CellSummary = [id: string, source: string, shown: string[]];
 
 /** Travels with each execute request, and on its own when cells move. */
-export type Order = { version: number; notebook: string; cells: CellSummary[]; fresh?: boolean };
+export type NotebookCells = { version: number; notebook: string; cells: CellSummary[]; fresh?: boolean };
 
 export type Request =
-  | ({ kind: 'sync'; cards: string[] } & Order)
+  | ({ kind: 'sync'; cards: string[] } & NotebookCells)
   | { kind: 'choose'; version: number; cell: string; turn: string }
   | { kind: 'cancel'; version: number; job: string };
 
 /** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
-export type About = { turn?: string; job?: string; skip?: [number, number] };
+export type OutputMetadata = { turn?: string; job?: string; skip?: [number, number] };
 
-export type Output = { data: Record<string, string>; metadata: { [NAME]?: About } };
+export type Output = { data: Record<string, string>; metadata: { [NAME]?: OutputMetadata } };
 
-export interface Turn {
+export type TurnMark = 'head' | 'stale' | 'replaced' | 'private' | 'job' | 'alone';
+
+export interface TurnRow {
   id: string;
   cell: string;
   chain: string;
   depth: number;
   prompt: string;
-  marks: string[];
+  marks: TurnMark[];
   tokens: number;
   cost: string;
 }
 
-export interface Job {
+/** A job is `unfinished` if the journal holds it and this kernel does not follow it. */
+export type JobStatus =
+  'running' | 'unfinished' | 'completed' | 'incomplete' | 'failed' | 'interrupted' | 'cancelled' | 'detached';
+
+export interface JobRow {
   id: string;
-  status: string;
+  status: JobStatus;
   doing: string;
   prompt: string;
   cell: string;
@@ -45,20 +51,20 @@ export interface Job {
   time: string;
 }
 
-export interface Entry {
+export interface RosterEntry {
   name: string;
   origin: string;
   description: string;
 }
 
 export interface State {
-  turns: Turn[];
+  turns: TurnRow[];
   /** Cells, in the notebook's order. */
   stale: string[];
   /** For a cell with several answers: all of them, oldest first. */
   versions: Record<string, string[]>;
-  jobs: Job[];
-  roster: { agents: Entry[]; skills: Entry[]; problems: string[] };
+  jobs: JobRow[];
+  roster: { agents: RosterEntry[]; skills: RosterEntry[]; problems: string[] };
   spending: { spent: number; budget: number | null; lines: string[] };
 }
 

@@ -4,24 +4,24 @@ import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { ReactWidget } from '@jupyterlab/ui-components';
 import React from 'react';
 
-import { Link } from './link';
+import { KernelConnection } from './kernel-connection';
 
 type Drawn = React.JSX.Element | null;
 
-export class LinkView extends ReactWidget {
-  private link: Link | null = null;
+export class ConnectionView extends ReactWidget {
+  private connection: KernelConnection | null = null;
 
   constructor(
     private readonly notebooks: INotebookTracker,
-    private readonly draw: (link: Link, panel: NotebookPanel) => Drawn,
+    private readonly draw: (connection: KernelConnection, panel: NotebookPanel) => Drawn,
     private readonly otherwise: Drawn = null,
   ) {
     super();
     const redraw = () => this.isVisible && this.update();
     const follow = () => {
-      this.link?.changed.disconnect(redraw);
-      this.link = notebooks.currentWidget && Link.of(notebooks.currentWidget);
-      this.link?.changed.connect(redraw);
+      this.connection?.changed.disconnect(redraw);
+      this.connection = notebooks.currentWidget && KernelConnection.of(notebooks.currentWidget);
+      this.connection?.changed.connect(redraw);
       redraw();
     };
     notebooks.currentChanged.connect(follow);
@@ -34,6 +34,6 @@ export class LinkView extends ReactWidget {
 
   protected render(): Drawn {
     const panel = this.notebooks.currentWidget;
-    return panel && this.link ? this.draw(this.link, panel) : this.otherwise;
+    return panel && this.connection ? this.draw(this.connection, panel) : this.otherwise;
   }
 }

@@ -1,4 +1,4 @@
-/** The line under an answer or an error: its stale mark and its actions. */
+/** The toolbar under an answer or an error: its stale mark and its actions. */
 
 import { JupyterFrontEnd } from '@jupyterlab/application';
 import { Cell, CodeCell } from '@jupyterlab/cells';
@@ -8,30 +8,30 @@ import { Throttler } from '@lumino/polling';
 import { PanelLayout } from '@lumino/widgets';
 import React from 'react';
 
-import { facts } from './cells';
-import { ActionName, ACTIONS, Place, PREFIX, UNTRUSTED, versions } from './commands';
-import { Link } from './link';
+import { readCell } from './cells';
+import { ActionName, ACTIONS, ActionTarget, PREFIX, UNTRUSTED, versions } from './commands';
+import { KernelConnection } from './kernel-connection';
 import { Settings } from './settings';
 
 /** Draws its buttons only once they are wanted, so that a long notebook opens no slower. */
-class Bar extends ReactWidget {
+class AnswerToolbar extends ReactWidget {
   private woken = false;
   private copied = false;
 
   constructor(
-    private readonly place: Place & { cell: CodeCell },
+    private readonly target: ActionTarget & { cell: CodeCell },
     private readonly app: JupyterFrontEnd,
     private readonly settings: Settings,
   ) {
     super();
-    this.addClass('ji-bar');
-    place.cell.node.addEventListener('pointerenter', () => this.refresh(true), { once: true });
+    this.addClass('ji-toolbar');
+    target.cell.node.addEventListener('pointerenter', () => this.refresh(true), { once: true });
   }
 
   refresh(wake = false): void {
-    const { panel, cell } = this.place;
+    const { panel, cell } = this.target;
     this.woken ||= wake || this.stale || this.fixable || panel.content.activeCell === cell;
-    this.setHidden(!facts(cell.model).answered && !this.fixable);
+    this.setHidden(!readCell(cell.model).answered && !this.fixable);
     this.update();
   }
 
@@ -46,16 +46,16 @@ class Bar extends ReactWidget {
   }
 
   private get stale(): boolean {
-    return this.settings.markStale && this.place.link.state.stale.includes(this.place.cell.model.id);
+    return this.settings.markStale && this.target.connection.state.stale.includes(this.target.cell.model.id);
   }
 
   private get fixable(): boolean {
-    return this.settings.offerFix && ACTIONS.fix.enabled(this.place);
+    return this.settings.offerFix && ACTIONS.fix.enabled(this.target);
   }
 
   protected render(): React.JSX.Element {
-    const { cell } = this.place;
-    const { all, index } = versions(this.place);
+    const { cell } = this.target;
+    const { all, index } = versions(this.target);
     return (
       <div role="toolbar" aria-label="Actions on this output">
         {this.fixable && <span>{this.button('fix', 'Explain and fix')}</span>}
@@ -72,11 +72,11 @@ class Bar extends ReactWidget {
             {this.button('next', '›', ACTIONS.next.label)}
           </span>
         )}
-        {facts(cell.model).answered && (
+        {readCell(cell.model).answered && (
           <span className="ji-actions">
             {this.button('regenerate', 'Regenerate')}
             {this.button('copy', this.copied ? 'Copied' : 'Copy')}
-            {ACTIONS['insert-code'].enabled(this.place) && this.button('insert-code', 'Insert code')}
+            {ACTIONS['insert-code'].enabled(this.target) && this.button('insert-code', 'Insert code')}
           </span>
         )}
       </div>
@@ -84,14 +84,14 @@ class Bar extends ReactWidget {
   }
 
   private button(name: ActionName, text: string, label?: string): React.JSX.Element {
-    const distrusted = name === 'regenerate' && !this.place.cell.model.trusted;
+    const distrusted = name === 'regenerate' && !this.target.cell.model.trusted;
     return (
       <Button
         minimal
         small
         aria-label={label}
         title={distrusted ? UNTRUSTED : ACTIONS[name].label}
-        aria-disabled={!ACTIONS[name].enabled(this.place)}
+        aria-disabled={!ACTIONS[name].enabled(this.target)}
         onClick={() => this.press(name)}
         data-lm-suppress-shortcuts="true"
       >
@@ -101,9 +101,9 @@ class Bar extends ReactWidget {
   }
 
   private press(name: ActionName): void {
-    const { content } = this.place.panel;
+    const { content } = this.target.panel;
     content.deselectAll();
-    content.activeCellIndex = content.widgets.indexOf(this.place.cell);
+    content.activeCellIndex = content.widgets.indexOf(this.target.cell);
     void this.app.commands.execute(PREFIX + name);
     if (name === 'copy') {
       const say = (copied: boolean) => {
@@ -116,9 +116,9 @@ class Bar extends ReactWidget {
   }
 }
 
-export function addBars(panel: NotebookPanel, app: JupyterFrontEnd, settings: Settings): void {
-  const link = Link.of(panel);
-  const bars = new WeakMap<Cell, Bar>();
+export function addAnswerToolbars(panel: NotebookPanel, app: JupyterFrontEnd, settings: Settings): void {
+  const connection = KernelConnection.of(panel);
+  const toolbars = new WeakMap<Cell, AnswerToolbar>();
   const awaited = new WeakSet<Cell>();
 
   const draw = (cell: CodeCell) => {
@@ -129,12 +129,12 @@ export function addBars(panel: NotebookPanel, app: JupyterFrontEnd, settings: Se
       }
       return;
     }
-    if (!bars.has(cell) && (facts(cell.model).answered || link.holdsError(cell.model.id))) {
-      const bar = new Bar({ panel, link, cell }, app, settings);
-      (cell.layout as PanelLayout).addWidget(bar);
-      bars.set(cell, bar);
+    if (!toolbars.has(cell) && (readCell(cell.model).answered || connection.holdsError(cell.model.id))) {
+      const toolbar = new AnswerToolbar({ panel, connection, cell }, app, settings);
+      (cell.layout as PanelLayout).addWidget(toolbar);
+      toolbars.set(cell, toolbar);
     }
-    bars.get(cell)?.refresh();
+    toolbars.get(cell)?.refresh();
   };
   const redraw = new Throttler(
     () => panel.content.widgets.forEach(cell => cell instanceof CodeCell && draw(cell)),
@@ -145,7 +145,7 @@ export function addBars(panel: NotebookPanel, app: JupyterFrontEnd, settings: Se
   );
   const soon = () => void redraw.invoke().catch(() => null);
 
-  link.changed.connect(soon, panel);
+  connection.changed.connect(soon, panel);
   settings.changed.connect(soon, panel);
   panel.context.model.contentChanged.connect(soon, panel);
   panel.content.activeCellChanged.connect((_, cell) => cell instanceof CodeCell && draw(cell));

@@ -1,4 +1,4 @@
-/** One notebook's line to its kernel. It says nothing of ours until the notebook or the kernel does. */
+/** One notebook's connection to its kernel. It says nothing of ours until the notebook or the kernel does. */
 
 import { Notification } from '@jupyterlab/apputils';
 import { ICodeCellModel } from '@jupyterlab/cells';
@@ -7,19 +7,30 @@ import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { about, codeCells, facts, finishCard, replaceAnswer } from './cells';
-import { CONTROL, EMPTY, Job, Message, NAME, Order, Output, Request, State, VERSION } from './protocol';
+import { ourMetadata, codeCells, readCell, finishCard, replaceAnswer } from './cells';
+import {
+  CONTROL,
+  EMPTY,
+  JobRow,
+  Message,
+  NAME,
+  NotebookCells,
+  Output,
+  Request,
+  State,
+  VERSION,
+} from './protocol';
 
 const LOAD = `get_ipython().extension_manager.load_extension("${NAME}")`;
-const links = new WeakMap<NotebookPanel['context'], Link>();
+const connections = new WeakMap<NotebookPanel['context'], KernelConnection>();
 
-export class Link {
+export class KernelConnection {
   state: State = EMPTY;
   /** The version of the protocol that the kernel speaks, once it has loaded the magics. */
   speaks: number | null = null;
   python = false;
   readonly changed = new Signal<this, void>(this);
-  readonly jobEnded = new Signal<this, Job>(this);
+  readonly jobEnded = new Signal<this, JobRow>(this);
   /** Cells whose next run asks again, as `--fresh` does. */
   readonly fresh = new Set<string>();
 
@@ -27,11 +38,11 @@ export class Link {
   private failed = new Set<string>();
   private readonly resync = new Debouncer(() => this.sync(), 150);
 
-  /** Two views of one notebook share a link. */
-  static of(panel: NotebookPanel): Link {
-    const link = links.get(panel.context) ?? new Link(panel.context);
-    links.set(panel.context, link);
-    return link;
+  /** Two views of one notebook share a connection. */
+  static of(panel: NotebookPanel): KernelConnection {
+    const connection = connections.get(panel.context) ?? new KernelConnection(panel.context);
+    connections.set(panel.context, connection);
+    return connection;
   }
 
   private constructor(private readonly context: NotebookPanel['context']) {
@@ -72,7 +83,7 @@ export class Link {
     }
     const request = { code: LOAD, silent: true, store_history: false };
     this.loading ??= kernel
-      .requestExecute(request, true, { [NAME]: this.order() })
+      .requestExecute(request, true, { [NAME]: this.notebookCells() })
       .done.then(reply => reply.content.status === 'ok')
       .catch(() => false)
       .finally(() => (this.loading = null));
@@ -81,7 +92,7 @@ export class Link {
 
   /** Loads them without being asked only where the notebook itself does. */
   async loadIfDeclared(): Promise<void> {
-    if (this.speaks === null && this.cells.some(cell => facts(cell).loads)) {
+    if (this.speaks === null && this.cells.some(cell => readCell(cell).loads)) {
       await this.load();
     }
   }
@@ -98,9 +109,9 @@ export class Link {
     return this.context.sessionContext.session?.kernel ?? null;
   }
 
-  private order(): Order {
+  private notebookCells(): NotebookCells {
     const notebook = this.context.localPath.split('/').pop() ?? '';
-    return { version: VERSION, notebook, cells: this.cells.map(cell => facts(cell).summary) };
+    return { version: VERSION, notebook, cells: this.cells.map(cell => readCell(cell).summary) };
   }
 
   private reset(): void {
@@ -135,7 +146,7 @@ export class Link {
     }
   }
 
-  /** JupyterLab has no hook on execute requests. In the request itself, the order cannot race with it. */
+  /** JupyterLab has no hook on execute requests. In the request itself, the notebook's cells cannot race with it. */
   private wrap(kernel: Kernel.IKernelConnection): void {
     const execute = kernel.requestExecute.bind(kernel);
     kernel.requestExecute = (content, disposeOnDone, metadata) => {
@@ -144,12 +155,16 @@ export class Link {
       if (!cell) {
         return execute(content, disposeOnDone, metadata);
       }
-      if (facts(cell).magic && !facts(cell).loads) {
+      if (readCell(cell).magic && !readCell(cell).loads) {
         void this.loadIfDeclared();
       }
-      const wanted = this.ready || (this.maybePython && cells.some(item => facts(item).mentions));
-      const order = { ...this.order(), fresh: this.fresh.delete(cell.id) };
-      const future = execute(content, disposeOnDone, wanted ? { ...metadata, [NAME]: order } : metadata);
+      const wanted = this.ready || (this.maybePython && cells.some(item => readCell(item).mentions));
+      const notebookCells = { ...this.notebookCells(), fresh: this.fresh.delete(cell.id) };
+      const future = execute(
+        content,
+        disposeOnDone,
+        wanted ? { ...metadata, [NAME]: notebookCells } : metadata,
+      );
       this.failed.delete(cell.id);
       future.done.then(
         reply => reply.content.status === 'error' && this.noteFailure(cell.id),
@@ -171,7 +186,11 @@ export class Link {
 
   private sync(unheard = false): void {
     if (this.ready || unheard) {
-      this.send({ kind: 'sync', ...this.order(), cards: this.cells.flatMap(cell => facts(cell).cards) });
+      this.send({
+        kind: 'sync',
+        ...this.notebookCells(),
+        cards: this.cells.flatMap(cell => readCell(cell).cards),
+      });
     }
   }
 
@@ -202,7 +221,7 @@ export class Link {
       this.reset();
     } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
       // After a reload, JupyterLab no longer knows which output an update is for.
-      const { job, skip } = about(message.content);
+      const { job, skip } = ourMetadata(message.content);
       if (job && skip) {
         this.finish(job, message.content as unknown as Output);
       }
@@ -240,6 +259,8 @@ export class Link {
   }
 
   private finish(job: string, record: Output): void {
-    this.cells.filter(cell => facts(cell).cards.includes(job)).forEach(cell => finishCard(cell, job, record));
+    this.cells
+      .filter(cell => readCell(cell).cards.includes(job))
+      .forEach(cell => finishCard(cell, job, record));
   }
 }
