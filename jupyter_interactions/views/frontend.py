@@ -5,21 +5,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..questions import Question
+from ..steps import Json
 from ..turn.state import TurnState
 from . import markup
+from .messages import METADATA, QuestionMetadata
 from .output import Slot
 
 if TYPE_CHECKING:
     from .turn_views import View
 
+FrontendKind = Literal["notebook", "headless", "terminal", "script"]
+
 
 @dataclass(frozen=True)
 class Frontend:
-    kind: str
-    """notebook, headless, terminal or script."""
+    """Where the user's code runs, which decides how a turn is shown and whether anyone can be asked.
+
+    `headless` is a kernel that nobody watches, as under nbclient. `script` is Python without IPython.
+    """
+
+    kind: FrontendKind
 
     @classmethod
     def of(cls, shell: Any) -> "Frontend":
@@ -27,58 +35,95 @@ class Frontend:
             return cls("script")
         if getattr(shell, "kernel", None) is None:
             return cls("terminal")
-        watched = (shell.get_parent() or {}).get("content", {}).get("allow_stdin", True)
-        return cls("notebook" if watched else "headless")
+        request = shell.get_parent() or {}
+        if request.get("content", {}).get("allow_stdin", True):
+            return cls("notebook")
+        return cls("headless")
 
     @property
     def can_ask(self) -> bool:
-        return self.kind == "notebook" or (self.kind != "headless" and bool(sys.stdin) and sys.stdin.isatty())
+        if self.kind == "notebook":
+            return True
+        if self.kind == "headless":
+            return False
+        return bool(sys.stdin) and sys.stdin.isatty()
 
     def view(self, state: TurnState, quiet: bool) -> "View":
-        from .turn_views import FinalView, LiveView, TerminalView, View
+        from .turn_views import FinalView, LiveView, TerminalView, View  # late: it loads the Markdown parser
 
-        views = {"notebook": LiveView, "headless": FinalView, "terminal": TerminalView}
-        return (View if quiet else views.get(self.kind, View))(state)
+        if quiet or self.kind == "script":
+            return View(state)
+        if self.kind == "notebook":
+            return LiveView(state)
+        if self.kind == "headless":
+            return FinalView(state)
+        return TerminalView(state)
 
     def ask(self, question: Question) -> str | None:
         """Show the question whole, and read the reply. None if nobody is there."""
         if not self.can_ask:
             return None
-        from IPython.core.error import StdinNotImplementedError
-
-        title, detail = markup.plain(f"{question.who} {question.title}"), markup.plain(question.detail)
-        slot = Slot()
-        if self.kind == "notebook":
-            heading = markup.div(markup.WARNING, f"<strong>{markup.escape(title)}</strong>")
-            block = (
-                markup.diff(detail)
-                if question.language == "diff"
-                else markup.fence(detail, question.language)
-            )
-            code = f"\n\n{block}" if detail else ""
-            slot.put({"text/markdown": heading + code, "text/plain": f"{title}\n{detail}"})
-        else:
+        title = markup.plain(f"{question.who} {question.title}")
+        detail = markup.plain(question.detail)
+        if self.kind != "notebook":
             print(f"\n{title}\n{detail}".rstrip())
+            return _read_reply(question)
+        slot = Slot()
+        slot.put(_question_bundle(title, detail, question.language))
         try:
-            with _only_own_reply():
-                return input(question.prompt)
-        except (StdinNotImplementedError, EOFError):
-            return None
+            return _read_reply(question)
         finally:
-            if self.kind == "notebook":
-                slot.put({"text/html": markup.div(markup.QUIET, markup.escape(title)), "text/plain": title})
+            slot.put({"text/html": markup.div(markup.QUIET, markup.escape(title)), "text/plain": title})
+
+
+def _question_bundle(title: str, detail: str, language: str) -> Json:
+    markdown = markup.div(markup.WARNING, f"<strong>{markup.escape(title)}</strong>")
+    if detail and language == "diff":
+        markdown += "\n\n" + markup.diff(detail)
+    elif detail:
+        markdown += "\n\n" + markup.fence(detail, language)
+    return {"text/markdown": markdown, "text/plain": f"{title}\n{detail}"}
+
+
+def _read_reply(question: Question) -> str | None:
+    from IPython.core.error import StdinNotImplementedError
+    from IPython.core.getipython import get_ipython
+
+    kernel = getattr(get_ipython(), "kernel", None)
+    messaging = getattr(kernel, "session", None)
+    try:
+        if messaging is None:
+            return input(question.prompt)
+        with _offering_replies(messaging, question), _only_own_reply(messaging):
+            return input(question.prompt)
+    except (StdinNotImplementedError, EOFError):
+        return None
 
 
 @contextmanager
-def _only_own_reply() -> Iterator[None]:
-    """ipykernel takes any reply as the answer to its question, even one typed in the box of an earlier question."""
-    from IPython.core.getipython import get_ipython
+def _offering_replies(messaging: Any, question: Question) -> Iterator[None]:
+    """Tells the extension which buttons to show, in the metadata of the request that `input()` sends.
 
-    session = getattr(getattr(get_ipython(), "kernel", None), "session", None)
-    if session is None:
+    An output would not do: it travels on another channel, so it may arrive before or after the request,
+    `%%capture` withholds it, and a notebook saves it.
+    """
+    send = messaging.send
+    offer: QuestionMetadata = {"replies": list(question.replies)}
+
+    def send_with_offer(stream: Any, msg_or_type: Any, *arguments: Any, **options: Any) -> Any:
+        if msg_or_type == "input_request":
+            options["metadata"] = (options.get("metadata") or {}) | {METADATA: offer}
+        return send(stream, msg_or_type, *arguments, **options)
+
+    with _replacing(messaging, "send", send_with_offer):
         yield
-        return
-    receive, asked = session.recv, datetime.now(UTC)
+
+
+@contextmanager
+def _only_own_reply(messaging: Any) -> Iterator[None]:
+    """ipykernel takes any reply as the answer to its question, even one typed in the box of an earlier question."""
+    receive = messaging.recv
+    asked = datetime.now(UTC)
 
     def receive_own(*arguments: Any, **options: Any) -> tuple[Any, Any]:
         sender, message = receive(*arguments, **options)
@@ -88,8 +133,19 @@ def _only_own_reply() -> Iterator[None]:
                 return None, None
         return sender, message
 
-    session.recv = receive_own
+    with _replacing(messaging, "recv", receive_own):
+        yield
+
+
+@contextmanager
+def _replacing(instance: object, method: str, replacement: object) -> Iterator[None]:
+    """Replaces one object's method within the block. A replacement that was already there comes back after it."""
+    earlier = vars(instance).get(method)
+    setattr(instance, method, replacement)
     try:
         yield
     finally:
-        del session.recv
+        if earlier is None:
+            delattr(instance, method)
+        else:
+            setattr(instance, method, earlier)

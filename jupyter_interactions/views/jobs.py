@@ -9,6 +9,7 @@ from ..steps import Json, clip
 from ..turn.state import APPROVAL, TurnState
 from . import markup, record
 from .answer import Answer
+from .messages import CANCEL_CLASS
 from .output import Slot, close_widget, widget_bundle
 from .turn_views import activity, live_html
 
@@ -37,6 +38,7 @@ class Card:
         button = Button(
             description="Cancel", tooltip=f"Cancel the job {id}", layout={"width": "auto", "flex": "none"}
         )
+        button.add_class(CANCEL_CLASS + id)
         button.on_click(lambda _: cancel())
         border = "1px solid rgba(128,128,128,0.35)"
         self._widget = HBox([self._text, button], layout={"border": border, "padding": "6px 8px"})
@@ -78,6 +80,7 @@ def job_row(id: str, status: str, prompt: str, cell: str, state: TurnState) -> J
         "id": id,
         "status": status,
         "doing": doing if status == "running" else "",
+        "needs_approval": status == "running" and needs_approval(state),
         "prompt": clip(prompt, 80),
         "cell": cell,
         "who": record.who(state),
@@ -92,6 +95,7 @@ def orphan_row(pending: Pending) -> Json:
         "id": pending.job,
         "status": "unfinished",
         "doing": "its id is unknown" if pending.sending else f"from {origin}",
+        "needs_approval": False,
         "prompt": clip(pending.prompt, 80),
         "cell": pending.cell,
         "who": pending.settings.get("model") or pending.settings["agent"],

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..steps import Json
 from . import markup
+from .messages import METADATA
 
-METADATA = "jupyter_interactions"
 BLANK: Json = {"text/plain": ""}
 
 

@@ -1,31 +1,35 @@
 /** Buttons that answer the kernel's own question. A saved notebook has no question, and so no buttons. */
 
 import { CodeCell } from '@jupyterlab/cells';
-import { NotebookActions } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions } from '@jupyterlab/notebook';
 import { IStdin, OutputArea } from '@jupyterlab/outputarea';
 import { Button, ReactWidget } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 import React from 'react';
 
-const REPLIES = [
-  { offer: '[y]es', reply: 'yes', text: 'Allow', style: 'jp-mod-accept' },
-  { offer: '[a]lways', reply: 'always', text: 'Always', style: 'jp-mod-reject' },
-  { offer: '[n]o', reply: 'no', text: 'Deny', style: 'jp-mod-warn' },
+import { KernelConnection } from './kernel-connection';
+import { Reply } from './protocol';
+
+const BUTTONS: { reply: Reply; text: string; style: string }[] = [
+  { reply: 'yes', text: 'Allow', style: 'jp-mod-accept' },
+  { reply: 'always', text: 'Always', style: 'jp-mod-reject' },
+  { reply: 'no', text: 'Deny', style: 'jp-mod-warn' },
 ];
 
-function offerButtons(area: OutputArea, box: IStdin): void {
-  const prompt = box.node.textContent ?? '';
+function offerButtons(this: KernelConnection, area: OutputArea, box: IStdin): void {
+  const replies = this.repliesOffered(area.future.msg.header.msg_id);
+  const offered = BUTTONS.filter(({ reply }) => replies.includes(reply));
   const input = box.node.querySelector('input');
-  if (!input || !prompt.startsWith('Allow? [y]es')) {
+  if (!input || offered.length === 0) {
     return;
   }
-  const answer = (reply: string) => {
+  const answer = (reply: Reply) => {
     input.value = reply;
     input.dispatchEvent(new KeyboardEvent('keydown', { key: 'Enter' }));
   };
   const buttons = ReactWidget.create(
     <div className="ji-approval" role="group" aria-label="Allow this?">
-      {REPLIES.filter(({ offer }) => prompt.includes(offer)).map(({ reply, text, style }) => (
+      {offered.map(({ reply, text, style }) => (
         <Button
           key={reply}
           className={`jp-mod-styled ${style}`}
@@ -48,10 +52,11 @@ function offerButtons(area: OutputArea, box: IStdin): void {
   box.disposed.connect(() => buttons.processMessage(Widget.Msg.BeforeDetach));
 }
 
-export function addApprovalButtons(): void {
-  NotebookActions.executionScheduled.connect((_, { cell }) => {
-    if (cell instanceof CodeCell) {
-      cell.outputArea.inputRequested.connect(offerButtons);
+export function addApprovalButtons(notebooks: INotebookTracker): void {
+  NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
+    const panel = notebooks.find(candidate => candidate.content === notebook);
+    if (panel && cell instanceof CodeCell) {
+      cell.outputArea.inputRequested.connect(offerButtons, KernelConnection.of(panel));
     }
   });
 }

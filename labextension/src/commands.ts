@@ -4,10 +4,12 @@ import { JupyterFrontEnd } from '@jupyterlab/application';
 import { Clipboard, Notification } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { IOutputModel } from '@jupyterlab/rendermime';
 import { MenuSvg } from '@jupyterlab/ui-components';
 
 import { answerText, readCell, LOAD, outputs } from './cells';
 import { KernelConnection } from './kernel-connection';
+import { ownErrorHeading } from './protocol';
 
 export const PREFIX = 'jupyter-interactions:';
 
@@ -24,8 +26,6 @@ interface Action {
   run: (target: ActionTarget, app: JupyterFrontEnd) => unknown;
 }
 
-const NOT_PYTHONS =
-  /^(Answer|Budget|Input|Interactions|Job|Offline|RoundLimit|Service|Setup|Storage|Usage)Error$|Interrupt/;
 export const UNTRUSTED = 'This cell comes from a notebook that is not trusted. Read it, and run it yourself.';
 
 export function codeBlocks(cell: CodeCell): string[] {
@@ -86,6 +86,16 @@ function step(label: string, by: number): Action {
     enabled: target => neighbour(target) !== undefined,
     run: target => target.connection.choose(target.cell!.model.id, neighbour(target)!),
   };
+}
+
+/** Whether it is an error that the cell's code could mend. Ours state their own remedy, and an interrupt has none. */
+function isFaultInCode(output: IOutputModel): boolean {
+  if (output.type !== 'error') {
+    return false;
+  }
+  const { ename, traceback } = output.toJSON() as { ename: string; traceback: string[] };
+  const ours = traceback[0]?.startsWith(ownErrorHeading(ename));
+  return !ours && ename !== 'KeyboardInterrupt';
 }
 
 const answered = ({ cell }: ActionTarget) => !!cell && readCell(cell.model).answered;
@@ -157,11 +167,7 @@ export const ACTIONS = {
   fix: {
     label: 'Explain and Fix Error',
     enabled: ({ connection, cell }) =>
-      !!cell &&
-      connection.holdsError(cell.model.id) &&
-      outputs(cell.model).some(
-        item => item.type === 'error' && !NOT_PYTHONS.test(item.toJSON().ename as string),
-      ),
+      !!cell && connection.holdsError(cell.model.id) && outputs(cell.model).some(isFaultInCode),
     run: async target => {
       const { panel, cell } = target;
       if (await prepare(target)) {

@@ -40,7 +40,7 @@ function activate(
     addAnswerToolbars(panel, app, settings);
     watchJobs(panel, app, settings);
   });
-  addApprovalButtons();
+  addApprovalButtons(notebooks);
   addCommands(app, notebooks);
 
   const panel = createPanel(notebooks);

@@ -10,6 +10,7 @@ import React from 'react';
 import { PREFIX, reveal } from './commands';
 import { ConnectionView } from './connection-view';
 import { KernelConnection } from './kernel-connection';
+import { CANCEL_CLASS } from './protocol';
 import { Settings } from './settings';
 
 const watched = new WeakSet<KernelConnection>();
@@ -18,8 +19,8 @@ export function watchJobs(panel: NotebookPanel, app: JupyterFrontEnd, settings: 
   const connection = KernelConnection.of(panel);
   // A widget's message waits for the running cell, so a card's Cancel also goes the quick way.
   panel.content.node.addEventListener('click', event => {
-    const title = (event.target as Element).closest('.jupyter-button')?.getAttribute('title');
-    const job = connection.state.jobs.find(({ id }) => title === `Cancel the job ${id}`);
+    const button = (event.target as Element).closest('.jupyter-button');
+    const job = connection.state.jobs.find(({ id }) => button?.classList.contains(CANCEL_CLASS + id));
     if (job && panel.sessionContext.session?.kernel?.status === 'busy') {
       connection.cancel(job.id);
     }
@@ -46,7 +47,7 @@ export function watchJobs(panel: NotebookPanel, app: JupyterFrontEnd, settings: 
 export function addJobCount(statusBar: IStatusBar, app: JupyterFrontEnd, notebooks: INotebookTracker): void {
   const item = new ConnectionView(notebooks, ({ state }) => {
     const running = state.jobs.filter(job => job.status === 'running');
-    const waiting = running.some(job => job.doing === 'needs approval');
+    const waiting = running.some(job => job.needs_approval);
     return running.length ? (
       <Button
         minimal

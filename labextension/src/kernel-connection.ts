@@ -16,6 +16,8 @@ import {
   NAME,
   NotebookCells,
   Output,
+  QuestionMetadata,
+  Reply,
   Request,
   State,
   VERSION,
@@ -36,6 +38,7 @@ export class KernelConnection {
 
   private loading: Promise<boolean> | null = null;
   private failed = new Set<string>();
+  private inputRequest: KernelMessage.IInputRequestMsg | null = null;
   private readonly resync = new Debouncer(() => this.sync(), 150);
 
   /** Two views of one notebook share a connection. */
@@ -73,6 +76,15 @@ export class KernelConnection {
   /** Whether the kernel holds this cell's error. Until the magics load, it holds only the last. */
   holdsError(cell: string): boolean {
     return this.python && this.failed.has(cell);
+  }
+
+  /** The replies to the question that this execution is asking. None if the question is not ours. */
+  repliesOffered(execution: string): Reply[] {
+    if (this.inputRequest?.parent_header.msg_id !== execution) {
+      return [];
+    }
+    const question = this.inputRequest.metadata[NAME] as QuestionMetadata | undefined;
+    return question?.replies ?? [];
   }
 
   /** Loads the magics in the kernel if need be. False if they are not installed there. */
@@ -127,6 +139,7 @@ export class KernelConnection {
     this.reset();
     if (kernel) {
       this.wrap(kernel);
+      kernel.anyMessage.connect((_, { msg }) => this.noteInputRequest(msg));
       this.greet(kernel).catch(() => null); // the kernel may go before it replies
     }
   }
@@ -177,6 +190,13 @@ export class KernelConnection {
   /** A cell can be run before a starting kernel has said what it is. */
   private get maybePython(): boolean {
     return this.python || this.context.model.defaultKernelLanguage === 'python';
+  }
+
+  /** JupyterLab shows its box for input after this, and does not pass the request on with it. */
+  private noteInputRequest(message: KernelMessage.IMessage): void {
+    if (KernelMessage.isInputRequestMsg(message)) {
+      this.inputRequest = message;
+    }
   }
 
   private noteFailure(cell: string): void {

@@ -8,6 +8,17 @@ export const NAME = 'jupyter_interactions';
 /** The type of a request on the control channel, which the kernel reads while a cell runs. */
 export const CONTROL = 'jupyter_interactions_request';
 
+/** Followed by a job's id, the class of the Cancel button on its card. */
+export const CANCEL_CLASS = 'ji-cancel-job-';
+
+/** How the traceback of each of our own errors begins, whatever its class: with its name, between these codes. */
+export const ownErrorHeading = (name: string) => `\x1b[31m${name}\x1b[0m`;
+
+export type Reply = 'yes' | 'no' | 'always';
+
+/** The metadata of a request for input that is our question. The user's own `input()` has none. */
+export type QuestionMetadata = { replies: Reply[] };
+
 /** A code cell: its id, the part of its source that prompts, and the turns in its output. */
 export type CellSummary = [id: string, source: string, shown: string[]];
 
@@ -44,7 +55,9 @@ export type JobStatus =
 export interface JobRow {
   id: string;
   status: JobStatus;
+  /** Words for the reader. Code must not depend on them. */
   doing: string;
+  needs_approval: boolean;
   prompt: string;
   cell: string;
   who: string;

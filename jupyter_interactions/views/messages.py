@@ -1,0 +1,71 @@
+"""What the views send to the JupyterLab extension. Its other half is `labextension/src/protocol.ts`."""
+
+from typing import Final, Literal, TypedDict
+
+from ..questions import Reply
+from ..steps import Json
+
+METADATA: Final = "jupyter_interactions"
+"""Our key in the metadata of an output, and of a request for input."""
+CANCEL_CLASS = "ji-cancel-job-"
+"""Followed by a job's id, the CSS class of the Cancel button on its card."""
+
+TurnMark = Literal["head", "stale", "replaced", "private", "job", "alone"]
+JobStatus = Literal[
+    "running", "unfinished", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached"
+]
+"""A job is `unfinished` if the journal holds it and this kernel does not follow it."""
+
+
+class QuestionMetadata(TypedDict):
+    """Sent with the kernel's request for input. The extension makes a button for each reply."""
+
+    replies: list[Reply]
+
+
+class OutputMetadata(TypedDict, total=False):
+    """What an output says of itself under our key. It is saved with the notebook."""
+
+    turn: str
+    job: str
+    private: bool
+    """Whether the output must be left out when the notebook is attached to a prompt."""
+    skip: list[int]
+    """On the outputs of an answer: the number of lines of text before the answer, and the number after it."""
+
+
+class Output(TypedDict):
+    """An output that the extension puts in a cell itself, where the kernel cannot display one."""
+
+    data: Json
+    metadata: dict[str, OutputMetadata]
+
+
+class TurnRow(TypedDict):
+    """One turn, as the side panel and `%chain` list it."""
+
+    id: str
+    cell: str
+    chain: str
+    current: bool
+    """Whether its chain is the one in use."""
+    depth: int
+    prompt: str
+    marks: list[TurnMark]
+    tokens: int
+    cost: str
+
+
+class JobRow(TypedDict):
+    """One job, as the side panel, the status bar and `%jobs` show it."""
+
+    id: str
+    status: JobStatus
+    doing: str
+    """Words for the reader. Code must not depend on them."""
+    needs_approval: bool
+    prompt: str
+    cell: str
+    who: str
+    time: str
+    tokens: int
