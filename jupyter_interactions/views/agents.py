@@ -5,19 +5,25 @@ from . import markup, record
 
 
 def roster_bundle(agents: list[Json], skills: list[Json], problems: list[str], notes: list[str]) -> Json:
-    agent_rows = [[f"@{a['name']}", a["origin"], a["model"], a["tools"], a["description"]] for a in agents]
-    parts = [markup.table_bundle(["Agent", "Origin", "Model", "Tools", "Description"], agent_rows)]
+    agent_rows = [
+        [f"@{agent['name']}", agent["origin"], agent["model"], agent["tools"], agent["description"]]
+        for agent in agents
+    ]
     skill_rows = [[skill["name"], skill["origin"], skill["description"]] for skill in skills]
-    parts.append(markup.table_bundle(["Skill", "Origin", "Description"], skill_rows, *notes))
-    warnings = markup.div(markup.WARNING, "".join(f"<div>{markup.escape(line)}</div>" for line in problems))
-    parts.append({"text/html": warnings, "text/plain": markup.plain("\n".join(problems))})
-    return {kind: "\n\n".join(filter(None, (part[kind] for part in parts))) for kind in parts[0]}
+    parts = [
+        markup.table_bundle(["Agent", "Origin", "Model", "Tools", "Description"], agent_rows),
+        markup.table_bundle(["Skill", "Origin", "Description"], skill_rows, *notes),
+        markup.lines_bundle(markup.WARNING, problems),
+    ]
+    return {
+        "text/html": markup.join_nonempty("\n\n", [part["text/html"] for part in parts]),
+        "text/plain": markup.join_nonempty("\n\n", [part["text/plain"] for part in parts]),
+    }
 
 
 def detail_bundle(facts: dict[str, object], text: str) -> Json:
     lines = [f"{name}: {value}" for name, value in facts.items() if value]
-    html = markup.div(markup.QUIET, "".join(f"<div>{markup.escape(line)}</div>" for line in lines))
-    body = {"text/markdown": markup.fence(markup.plain(text), "markdown"), "text/plain": markup.plain(text)}
-    return record.join(
-        {"text/html": html, "text/plain": markup.plain("\n".join(lines))}, body if text else {}
-    )
+    parts = [markup.lines_bundle(markup.QUIET, lines)]
+    if text:
+        parts.append(markup.code_bundle(text, "markdown"))
+    return record.join(*parts)

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..steps import Json, plural
 from ..turn.state import TurnState
@@ -22,37 +23,50 @@ _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
 
 
 @dataclass
-class _Text:
-    """Finished blocks are parsed once, as chunks. A segment is the chunks of one output."""
+class _Segmenter:
+    """Cuts one growing text. Finished blocks are parsed once, as chunks. A segment is the chunks of one output."""
 
     chunks: list[str] = field(default_factory=list)
 
     def segments(self, text: str) -> list[tuple[str, ...]]:
         if len(text) <= SEGMENT:
             return [(text,)]
-        text = normalise(text)
-        if not text.startswith("".join(self.chunks)):  # citations have arrived
-            self.chunks.clear()
-        tail, start = text[sum(map(len, self.chunks)) :], 0
-        for offset in block_starts(tail)[:-1] if len(tail) > CHUNK else ():
-            if offset - start >= CHUNK:
-                self.chunks.append(tail[start:offset])
-                start = offset
+        tail = self._seal_chunks(normalise(text))
         segments: list[list[str]] = [[]]
         size = 0
-        for chunk in (*self.chunks, tail[start:]):
-            if size >= SEGMENT * GROWTH ** max(0, len(segments) - EVEN_SEGMENTS):
+        for chunk in (*self.chunks, tail):
+            if size >= _segment_size(len(segments)):
                 segments.append([])
                 size = 0
             segments[-1].append(chunk)
             size += len(chunk)
-        return list(map(tuple, segments))
+        return [tuple(segment) for segment in segments]
+
+    def _seal_chunks(self, text: str) -> str:
+        """Adds the newly finished blocks to the chunks, and gives the text that is left."""
+        if not text.startswith("".join(self.chunks)):  # citations have arrived
+            self.chunks.clear()
+        tail = text[sum(map(len, self.chunks)) :]
+        if len(tail) <= CHUNK:
+            return tail
+        start = 0
+        for offset in block_starts(tail)[:-1]:
+            if offset - start >= CHUNK:
+                self.chunks.append(tail[start:offset])
+                start = offset
+        return tail[start:]
+
+
+def _segment_size(number: int) -> float:
+    return SEGMENT * GROWTH ** max(0, number - EVEN_SEGMENTS)
 
 
 class Answer:
+    """A turn's answer as the bundles of its outputs. It keeps what it made, so a redraw converts only what is new."""
+
     def __init__(self, state: TurnState) -> None:
         self._state = state
-        self._texts: dict[int, _Text] = {}
+        self._segmenters: dict[int, _Segmenter] = {}
         self._made: dict[object, Json] = {}
         self.sources = Sources()
 
@@ -60,9 +74,14 @@ class Answer:
         """An unchanged part gives the same object as before."""
         state = self._state
         if state.progress:
-            return [outcome_bundle(state, state.progress)] if state.ended else []
+            if not state.ended:
+                return []
+            return [outcome_bundle(state, state.progress)]
         if state.format != "markdown" and state.text:
             return [self._formatted()]
+        return self._markdown_and_media()
+
+    def _markdown_and_media(self) -> list[Json]:
         self.sources = Sources()
         parts = self._parts()
         urls = [markup.safe_url(url) for _, url in self.sources.found.values()]
@@ -70,26 +89,31 @@ class Answer:
         bundles = []
         for number, part in enumerate(parts):
             if isinstance(part, dict):
-                name: object = (number, id(part), len(part.get("data") or ""))
-                made[name] = self._made.get(name) or media.to_bundle(part)
-                bundles.append(made[name])
+                key = (number, id(part), len(part.get("data") or ""))
+                made[key] = self._made.get(key) or media.to_bundle(part)
+                bundles.append(made[key])
                 continue
-            whole = state.ended and _DEFINITION.search(part)  # a link's definition may be anywhere
-            for segment in [(part,)] if whole else self._texts.setdefault(number, _Text()).segments(part):
-                made |= {chunk: self._made.get(chunk) or _prose(chunk, urls) for chunk in segment}
-                made[segment] = self._made.get(segment) or {
-                    kind: gap.join(made[chunk][kind] for chunk in segment)
-                    for kind, gap in (("text/markdown", "\n\n"), ("text/plain", ""))
-                }
+            for segment in self._segments(number, part):
+                for chunk in segment:
+                    made[chunk] = self._made.get(chunk) or _prose(chunk, urls)
+                made[segment] = self._made.get(segment) or _join_prose([made[chunk] for chunk in segment])
                 bundles.append(made[segment])
         self._made = made
         return bundles
 
+    def _segments(self, number: int, text: str) -> list[tuple[str, ...]]:
+        if self._state.ended and _DEFINITION.search(text):  # a link's definition may be anywhere
+            return [(text,)]
+        return self._segmenters.setdefault(number, _Segmenter()).segments(text)
+
     def _parts(self) -> list[str | Json]:
+        """Runs of text, and the blocks of media between them."""
         parts: list[str | Json] = []
         for step in list(self._state.answer):
+            if step.get("type") != "model_output":
+                continue
             gap = "\n\n"
-            for block in list(step.get("content") or ()) if step.get("type") == "model_output" else ():
+            for block in list(step.get("content") or ()):
                 if block.get("type") != "text":
                     parts.append(block)
                 elif parts and isinstance(parts[-1], str):
@@ -101,30 +125,62 @@ class Answer:
 
     def _formatted(self) -> Json:
         state = self._state
-        text, done = state.text, state.status == "completed"
+        text = state.text
+        completed = state.status == "completed"
         if state.format == "text":
             return {"text/markdown": markup.pre(text, len(text)), "text/plain": markup.plain(text)}
+        if state.format == "code" and completed:
+            return markup.code_bundle(state.value, "python")
         if state.format == "code":
-            code = state.value if done else text
-            return {
-                "text/markdown": markup.fence(markup.plain(code), "python"),
-                "text/plain": markup.plain(code),
-            }
-        try:
-            value = json.loads(text) if done else None
-        except ValueError:
-            value = None
-        if isinstance(value, list) and value and all(isinstance(item, dict) and item for item in value):
-            header = list({name: 0 for item in value for name in item})
-            rows = [[item.get(name) for name in header] for item in value[:TABLE_ROWS]]
-            more = f"{plural(len(value), 'row')} in all" if len(value) > TABLE_ROWS else ""
-            bundle = markup.table_bundle(header, rows, more)
-            return {"text/markdown": bundle["text/html"], "text/plain": bundle["text/plain"]}
-        if isinstance(value, dict):
-            text = json.dumps(value, indent=2, ensure_ascii=False)
-        return {"text/markdown": markup.fence(markup.plain(text), "json"), "text/plain": markup.plain(text)}
+            return markup.code_bundle(text, "python")
+        if completed:
+            return _json_bundle(text)
+        return markup.code_bundle(text, "json")
+
+
+def _json_bundle(text: str) -> Json:
+    """A list of objects as a table, an object indented, and anything else as it came."""
+    try:
+        value = json.loads(text)
+    except ValueError:
+        value = None
+    if _is_table(value):
+        return _table_bundle(value)
+    if isinstance(value, dict):
+        text = json.dumps(value, indent=2, ensure_ascii=False)
+    return markup.code_bundle(text, "json")
+
+
+def _is_table(value: Any) -> bool:
+    if not isinstance(value, list) or not value:
+        return False
+    return all(isinstance(item, dict) and item for item in value)
+
+
+def _table_bundle(items: list[Json]) -> Json:
+    names: Json = {}
+    for item in items:
+        names.update(item)
+    header = list(names)
+    rows = []
+    for item in items[:TABLE_ROWS]:
+        rows.append([item.get(name) for name in header])
+    notes = []
+    if len(items) > TABLE_ROWS:
+        notes.append(f"{plural(len(items), 'row')} in all")
+    bundle = markup.table_bundle(header, rows, *notes)
+    return {"text/markdown": bundle["text/html"], "text/plain": bundle["text/plain"]}
 
 
 def _prose(source: str, urls: list[str | None]) -> Json:
-    text = markup.plain(MARK.sub(r"[\1]", source) if urls else source)
-    return {"text/markdown": neutralise(source.encode(errors="replace").decode(), urls), "text/plain": text}
+    markdown = neutralise(source.encode(errors="replace").decode(), urls)
+    if urls:
+        source = MARK.sub(r"[\1]", source)
+    return {"text/markdown": markdown, "text/plain": markup.plain(source)}
+
+
+def _join_prose(chunks: list[Json]) -> Json:
+    return {
+        "text/markdown": "\n\n".join(chunk["text/markdown"] for chunk in chunks),
+        "text/plain": "".join(chunk["text/plain"] for chunk in chunks),
+    }

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ..conversation.node import Node
 from ..conversation.tree import CellInfo, Tree
@@ -11,117 +11,171 @@ from ..steps import Json, answer_text, clip, plural, text_in
 from ..turn.costs import Ledger, Spend, dollars
 from . import markup
 from .markdown import neutralise
+from .messages import TurnMark, TurnRow
 
 EXPORT_MARK = "jupyter-interactions export"
 MOST_ROWS = 200
+MOST_INDENTS = 8
 
 
-def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale: set[Node]) -> list[Json]:
+def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale: set[Node]) -> list[TurnRow]:
     """Every turn in reading order. An earlier version of a turn is indented above the one that replaced it."""
     stale_ids = {node.id for node in stale}
     live = {node.id: node for node in tree.standing(order) if node.id}
-    cells = {node.cell for node in live.values()}
-    rows: list[Json] = []
+    live_cells = {node.cell for node in live.values()}
+    rows: list[TurnRow] = []
     for chain in tree.chains():
-        nodes = {id: n for id, n in (tree.store.known | live).items() if n.chain == chain and n.kind != "use"}
-        children: dict[str | None, list[Node]] = defaultdict(list)
-        for node in nodes.values():
-            children[node.parent.id if node.parent and node.parent.id in nodes else None].append(node)
+        known = tree.store.known | live
+        nodes = {id: node for id, node in known.items() if node.chain == chain and node.kind != "use"}
         head = tree.head(chain, order)
-        trunk = {node.id for node in head.path()} if head else set()
-        stack: list[tuple[Node | None, int]] = [(None, 0)]
-        while stack:
-            parent, depth = stack.pop()
-            below = sorted(children[parent.id if parent else None], key=lambda node: node.id in trunk)
-            stack += [
-                (
-                    node,
-                    depth + (node is not below[-1] or (node.id not in trunk and depth == 0 and bool(trunk))),
-                )
-                for node in reversed(below)
-            ]
-            if parent is None:
-                continue
-            marks = {
-                "head": head is not None and parent.id == head.id,
-                "stale": parent.id in stale_ids,
-                "replaced": parent.id not in live
-                and (parent.id not in trunk or (parent.cell in cells and not parent.spliced)),
-                "private": parent.private,
-                parent.kind: parent.kind in ("job", "alone"),
-            }
+        trunk: set[str] = set()
+        if head:
+            trunk = {node.id for node in head.path()}
+        for node, depth in _in_reading_order(nodes, trunk):
+            cell_moved_on = node.cell in live_cells and not node.spliced
+            marks = _marks(
+                node,
+                head=head is not None and node.id == head.id,
+                stale=node.id in stale_ids,
+                replaced=node.id not in live and (node.id not in trunk or cell_moved_on),
+            )
             rows.append(
-                {
-                    "id": parent.id,
-                    "cell": parent.cell,
-                    "chain": chain,
-                    "current": chain == current,
-                    "depth": depth,
-                    "prompt": clip(parent.prompt, 80) or "(new conversation)",
-                    "marks": [name for name, holds in marks.items() if holds],
-                    "tokens": parent.tokens,
-                    "cost": "unknown"
-                    if parent.cost is None
-                    else dollars(parent.cost)
-                    if parent.cost
-                    else "free",
-                }
+                TurnRow(
+                    id=node.id,
+                    cell=node.cell,
+                    chain=chain,
+                    current=chain == current,
+                    depth=depth,
+                    prompt=clip(node.prompt, 80) or "(new conversation)",
+                    marks=marks,
+                    tokens=node.tokens,
+                    cost=_cost_label(node.cost),
+                )
             )
     return rows
 
 
-def tree_bundle(rows: list[Json]) -> Json:
-    lines, chain = [], None
+def _in_reading_order(nodes: dict[str, Node], trunk: set[str]) -> Iterator[tuple[Node, int]]:
+    """Each node of one chain with its depth of indentation. `trunk` is the path to the chain's head."""
+    children: dict[str | None, list[Node]] = defaultdict(list)
+    for node in nodes.values():
+        if node.parent and node.parent.id in nodes:
+            children[node.parent.id].append(node)
+        else:
+            children[None].append(node)
+    stack = _indented(children[None], 0, trunk)[::-1]  # not recursion: a chain may have thousands of turns
+    while stack:
+        node, depth = stack.pop()
+        yield node, depth
+        stack.extend(reversed(_indented(children[node.id], depth, trunk)))
+
+
+def _indented(siblings: list[Node], depth: int, trunk: set[str]) -> list[tuple[Node, int]]:
+    """The last sibling continues its parent's line, and the others branch off. The margin is for the trunk alone."""
+    ordered = sorted(siblings, key=lambda node: node.id in trunk)
+    indented = []
+    for node in ordered:
+        leaves_margin = depth == 0 and bool(trunk) and node.id not in trunk
+        if node is not ordered[-1] or leaves_margin:
+            indented.append((node, depth + 1))
+        else:
+            indented.append((node, depth))
+    return indented
+
+
+def _marks(node: Node, *, head: bool, stale: bool, replaced: bool) -> list[TurnMark]:
+    holds: dict[TurnMark, bool] = {
+        "head": head,
+        "stale": stale,
+        "replaced": replaced,
+        "private": node.private,
+        "job": node.kind == "job",
+        "alone": node.kind == "alone",
+    }
+    return [mark for mark in holds if holds[mark]]
+
+
+def _cost_label(cost: float | None) -> str:
+    if cost is None:
+        return "unknown"
+    if not cost:
+        return "free"
+    return dollars(cost)
+
+
+def tree_bundle(rows: list[TurnRow]) -> Json:
+    lines = []
+    chain = None
     for row in rows[-MOST_ROWS:]:
         if row["chain"] != chain:
             chain = row["chain"]
-            lines.append([f"chain {chain}" + " (in use)" * row["current"], "", "", "", ""])
-        branch = "│\u2800" * min(row["depth"], 8) + ("●" if "head" in row["marks"] else "○")
-        lines.append(
-            [
-                f"{branch} {row['prompt']}",
-                ", ".join(row["marks"]),
-                f"{row['tokens']:,}",
-                row["cost"],
-                row["id"][:8],
-            ]
-        )
-    hidden = f"{plural(len(rows) - MOST_ROWS, 'earlier turn')} not shown." if len(rows) > MOST_ROWS else ""
-    return markup.table_bundle(
-        ["Turn", "", "Tokens", "Cost", "Id"], lines, hidden if rows else "No turns yet."
-    )
+            lines.append(_chain_line(row))
+        lines.append(_turn_line(row))
+    notes = []
+    if not rows:
+        notes.append("No turns yet.")
+    if len(rows) > MOST_ROWS:
+        notes.append(f"{plural(len(rows) - MOST_ROWS, 'earlier turn')} not shown.")
+    return markup.table_bundle(["Turn", "", "Tokens", "Cost", "Id"], lines, *notes)
+
+
+def _chain_line(row: TurnRow) -> list[str]:
+    title = f"chain {row['chain']}"
+    if row["current"]:
+        title += " (in use)"
+    return [title, "", "", "", ""]
+
+
+def _turn_line(row: TurnRow) -> list[str]:
+    indent = "│\u2800" * min(row["depth"], MOST_INDENTS)
+    bullet = "●" if "head" in row["marks"] else "○"
+    title = f"{indent}{bullet} {row['prompt']}"
+    return [title, ", ".join(row["marks"]), f"{row['tokens']:,}", row["cost"], row["id"][:8]]
 
 
 def usage_bundle(ledger: Ledger, budget: float | None) -> Json:
-    def line(name: str, spend: Spend) -> list[str]:
-        usage, about = spend.usage, "~" * spend.estimated
-        counts = (usage.input, usage.cached, usage.thought, usage.output)
-        return [name, f"{spend.requests:,}", *(f"{about}{count:,}" for count in counts), spend.label()]
+    rows = [_usage_line(model, spend) for model, spend in ledger.by_model.items()]
+    if ledger.replayed.requests:
+        rows.append(_usage_line("replayed, so not spent", ledger.replayed))
+    notes = [f"This kernel has spent about {dollars(ledger.charged)}. {_budget_sentence(budget)}"]
+    if any(spend.unpriced for spend in ledger.by_model.values()):
+        notes.append("Requests with no known price count against the budget at Gemini Pro's.")
+    header = ["Model", "Requests", "Input", "Cached", "Thought", "Output", "Cost"]
+    return markup.table_bundle(header, rows, *notes)
 
-    rows = [line(model, spend) for model, spend in ledger.by_model.items()]
-    rows += [line("replayed, so not spent", ledger.replayed)] if ledger.replayed.requests else []
-    limit = "There is no budget." if budget is None else f"The budget is {dollars(budget)}."
-    unknown = any(spend.unpriced for spend in ledger.by_model.values())
-    return markup.table_bundle(
-        ["Model", "Requests", "Input", "Cached", "Thought", "Output", "Cost"],
-        rows,
-        f"This kernel has spent about {dollars(ledger.charged)}. {limit}",
-        "Requests with no known price count against the budget at Gemini Pro's." * unknown,
-    )
+
+def _budget_sentence(budget: float | None) -> str:
+    if budget is None:
+        return "There is no budget."
+    return f"The budget is {dollars(budget)}."
+
+
+def _usage_line(name: str, spend: Spend) -> list[str]:
+    usage = spend.usage
+    counts = [f"{count:,}" for count in (usage.input, usage.cached, usage.thought, usage.output)]
+    if spend.estimated:
+        counts = [f"~{count}" for count in counts]
+    return [name, f"{spend.requests:,}", *counts, spend.label()]
 
 
 def _turns(head: Node) -> list[Json]:
     turns = []
     for node in head.path():
-        if node.tip and (exchanges := node.tip.lineage(since=node.before)):
-            prompt = text_in(exchanges[0].input[0].get("content", [])[-1:])
-            turn = {
+        if not node.tip:
+            continue
+        exchanges = node.tip.lineage(since=node.before)
+        if not exchanges:
+            continue
+        first_content = exchanges[0].input[0].get("content", [])
+        turns.append(
+            {
                 "id": node.id,
-                "prompt": prompt,
+                "prompt": text_in(first_content[-1:]),
                 "text": answer_text(node.tip.steps),
                 "system": node.system,
+                "requests": [{"input": exchange.input} | answer_of(exchange) for exchange in exchanges],
             }
-            turns.append(turn | {"requests": [{"input": e.input} | answer_of(e) for e in exchanges]})
+        )
     return turns
 
 
@@ -135,7 +189,10 @@ def export_markdown(head: Node) -> str:
     parts = [f"<!-- {EXPORT_MARK} -->"]
     for turn in _turns(head):
         last = turn["requests"][-1]
-        who = f"{last['model']} ({last['source']})" if last["source"] else last["model"]
-        who += ", cut short" * (last["status"] == "incomplete")
+        who = last["model"]
+        if last["source"]:
+            who += f" ({last['source']})"
+        if last["status"] == "incomplete":
+            who += ", cut short"
         parts += ["## You", neutralise(turn["prompt"]), neutralise(f"## {who}"), neutralise(turn["text"])]
     return "\n\n".join(parts) + "\n"

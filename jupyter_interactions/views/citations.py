@@ -12,6 +12,8 @@ MARK = re.compile("\u2e22(\\d{1,4})\u2e23")
 
 @dataclass
 class Sources:
+    """The sources that one answer cites. Each gets its number when it is first cited."""
+
     found: dict[str, tuple[str, str | None]] = field(default_factory=dict)
     """Title and URL, in the order of first citation."""
 
@@ -21,24 +23,44 @@ class Sources:
         if not block.get("annotations"):
             return text
         data = text.encode(errors="replace")
-        marks: dict[int, dict[int, None]] = {}
-        for note in block["annotations"]:
-            url = note.get("url") or note.get("document_uri")
-            title = note.get("title") or note.get("name") or note.get("file_name") or url
-            if not title:
+        numbers_at: dict[int, list[int]] = {}
+        for annotation in block["annotations"]:
+            number = self._number(annotation)
+            if number is None:
                 continue
-            title = f"{title}, page {note['page_number']}" if note.get("page_number") else str(title)
-            self.found.setdefault(name := str(note.get("url") or title), (title, url))
-            end = note.get("end_index")
-            place = _place(data, end if isinstance(end, int) and end >= 0 else len(data))
-            marks.setdefault(place, {})[list(self.found).index(name) + 1] = None
-        pieces, start = [], 0
-        for end in sorted(marks):
-            line = data[data.rfind(b"\n", 0, end) + 1 : end].lstrip()
-            gap = "\n\n" if line.startswith((b"```", b"$$")) else ""
-            pieces += [data[start:end].decode(), gap, *(f"\u2e22{number}\u2e23" for number in marks[end])]
-            start = end
-        return "".join(pieces) + data[start:].decode()
+            end = annotation.get("end_index")
+            if not isinstance(end, int) or end < 0:
+                end = len(data)
+            numbers = numbers_at.setdefault(_place(data, end), [])
+            if number not in numbers:
+                numbers.append(number)
+        return _with_marks(data, numbers_at)
+
+    def _number(self, annotation: Json) -> int | None:
+        """None if the annotation names no source."""
+        url = annotation.get("url") or annotation.get("document_uri")
+        title = annotation.get("title") or annotation.get("name") or annotation.get("file_name") or url
+        if not title:
+            return None
+        if annotation.get("page_number"):
+            title = f"{title}, page {annotation['page_number']}"
+        key = str(annotation.get("url") or title)
+        self.found.setdefault(key, (str(title), url))
+        return list(self.found).index(key) + 1
+
+
+def _with_marks(data: bytes, numbers_at: dict[int, list[int]]) -> str:
+    pieces = []
+    start = 0
+    for end in sorted(numbers_at):
+        pieces.append(data[start:end].decode())
+        line_start = data.rfind(b"\n", 0, end) + 1
+        if data[line_start:end].lstrip().startswith((b"```", b"$$")):  # a mark on this line would break it
+            pieces.append("\n\n")
+        for number in numbers_at[end]:
+            pieces.append(f"\u2e22{number}\u2e23")
+        start = end
+    return "".join(pieces) + data[start:].decode()
 
 
 def _place(data: bytes, end: int) -> int:
@@ -49,22 +71,34 @@ def _place(data: bytes, end: int) -> int:
     return end
 
 
+class _LinkReader(HTMLParser):
+    """Collects the links in a piece of HTML, as label and URL."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: dict[str, str] = {}
+        self._url: str | None = None
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self._url = None
+        if tag == "a":
+            self._url = dict(attrs).get("href")
+
+    def handle_data(self, data: str) -> None:
+        if self._url and data.strip():
+            self.links[data.strip()] = self._url
+            self._url = None
+
+
 def suggestions(steps: list[Json]) -> dict[str, str]:
     """Google's search suggestions, as label and URL. They arrive as HTML, of which only the links are kept."""
     links: dict[str, str] = {}
-
-    class Reader(HTMLParser):
-        url: str | None = None
-
-        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-            self.url = dict(attrs).get("href") if tag == "a" else None
-
-        def handle_data(self, data: str) -> None:
-            if self.url and data.strip():
-                links[data.strip()], self.url = self.url, None
-
     for step in steps:
-        if step.get("type") == "google_search_result" and isinstance(step.get("result"), list):
-            for result in step["result"]:
-                Reader().feed(str(result.get("search_suggestions", "")) if isinstance(result, dict) else "")
+        if step.get("type") != "google_search_result" or not isinstance(step.get("result"), list):
+            continue
+        for result in step["result"]:
+            if isinstance(result, dict):
+                reader = _LinkReader()
+                reader.feed(str(result.get("search_suggestions", "")))
+                links.update(reader.links)
     return links

@@ -9,7 +9,7 @@ from ..steps import Json, clip
 from ..turn.state import APPROVAL, TurnState
 from . import markup, record
 from .answer import Answer
-from .messages import CANCEL_CLASS
+from .messages import CANCEL_CLASS, JobRow, JobStatus, OutputMetadata
 from .output import Slot, close_widget, widget_bundle
 from .turn_views import activity, live_html
 
@@ -17,23 +17,30 @@ MOST_ROWS = 100
 
 
 def needs_approval(state: TurnState) -> bool:
-    return any((member.waiting or ("",))[0] == APPROVAL for member in state.family())
+    for member in state.family():
+        waiting = member.waiting
+        if waiting and waiting[0] == APPROVAL:
+            return True
+    return False
 
 
-def card_record(state: TurnState, about: Json) -> tuple[Json, Json]:
+def card_record(state: TurnState, about: OutputMetadata) -> tuple[Json, OutputMetadata]:
     """One output, since a card is one, and its metadata."""
     answer = Answer(state)
     head, body = record.head(state), answer.bundles()
     foot = record.foot(state, answer, with_error=True)
-    return record.join(head, *body, foot), about | {"skip": [record.lines(head), record.lines(foot)]}
+    return record.join(head, *body, foot), {**about, "skip": [record.lines(head), record.lines(foot)]}
 
 
 class Card:
+    """The output of a running job: its latest steps and a Cancel button. The job's record replaces it at the end."""
+
     def __init__(self, id: str, state: TurnState, cancel: Callable[[], None]) -> None:
         from ipywidgets import HTML, Button, HBox
 
         self._id, self._state = id, state
-        self._drawn = (state.version, time.monotonic())
+        self._drawn_version = state.version
+        self._drawn_at = time.monotonic()
         self._text = HTML(self._html(), layout={"flex": "1", "min_width": "0"})
         button = Button(
             description="Cancel", tooltip=f"Cancel the job {id}", layout={"width": "auto", "flex": "none"}
@@ -48,39 +55,49 @@ class Card:
 
     @property
     def due(self) -> bool:
-        return self._state.version != self._drawn[0] or time.monotonic() - self._drawn[1] >= 1
+        return self._state.version != self._drawn_version or time.monotonic() - self._drawn_at >= 1
 
     @property
     def turn(self) -> tuple[bool, float]:
         """Cards with news go before those whose clock has merely moved."""
-        return self._state.version == self._drawn[0], self._drawn[1]
+        return self._state.version == self._drawn_version, self._drawn_at
 
     def draw(self) -> None:
-        self._drawn = (self._state.version, time.monotonic())
+        self._drawn_version = self._state.version
+        self._drawn_at = time.monotonic()
         self._text.value = self._html()
 
-    def finish(self, about: Json) -> None:
+    def finish(self, about: OutputMetadata) -> None:
         self._slot.put(*card_record(self._state, about))
         close_widget(self._widget)
 
     def _html(self) -> str:
         state = self._state
-        lines = [f"It needs your approval. Run: %jobs wait {self._id}"] * needs_approval(state)
-        tail = markup.div(
-            markup.QUIET + ";font-style:italic", markup.escape(" ".join(state.text[-160:].split()))
+        latest_text = " ".join(state.text[-160:].split())
+        warnings = list(state.notices)
+        if needs_approval(state):
+            warnings.insert(0, f"It needs your approval. Run: %jobs wait {self._id}")
+        return (
+            live_html(state, 5)
+            + markup.div(markup.QUIET + ";font-style:italic", markup.escape(latest_text))
+            + markup.div(markup.WARNING + ";line-height:1.5", markup.line_divs(warnings))
         )
-        warnings = "".join(f"<div>{markup.escape(line)}</div>" for line in lines + state.notices)
-        return live_html(state, 5) + tail + markup.div(markup.WARNING + ";line-height:1.5", warnings)
 
 
-def job_row(id: str, status: str, prompt: str, cell: str, state: TurnState) -> Json:
+def job_row(id: str, status: JobStatus, prompt: str, cell: str, state: TurnState) -> JobRow:
     paid, replayed = state.totals()
-    doing = "needs approval" if needs_approval(state) else activity(state).lower()
+    waits_for_approval = status == "running" and needs_approval(state)
+    if waits_for_approval:
+        doing = "needs approval"
+    elif status == "running":
+        doing = activity(state).lower()
+    else:
+        doing = ""
     return {
         "id": id,
         "status": status,
-        "doing": doing if status == "running" else "",
-        "needs_approval": status == "running" and needs_approval(state),
+        "doing": doing,
+        "needs_approval": waits_for_approval,
         "prompt": clip(prompt, 80),
         "cell": cell,
         "who": record.who(state),
@@ -89,12 +106,17 @@ def job_row(id: str, status: str, prompt: str, cell: str, state: TurnState) -> J
     }
 
 
-def orphan_row(pending: Pending) -> Json:
-    origin = "another kernel" if is_unnamed(pending.notebook) else pending.notebook
+def orphan_row(pending: Pending) -> JobRow:
+    if pending.sending:
+        doing = "its id is unknown"
+    elif is_unnamed(pending.notebook):
+        doing = "from another kernel"
+    else:
+        doing = f"from {pending.notebook}"
     return {
         "id": pending.job,
         "status": "unfinished",
-        "doing": "its id is unknown" if pending.sending else f"from {origin}",
+        "doing": doing,
         "needs_approval": False,
         "prompt": clip(pending.prompt, 80),
         "cell": pending.cell,
@@ -104,26 +126,31 @@ def orphan_row(pending: Pending) -> Json:
     }
 
 
-def jobs_bundle(rows: list[Json]) -> Json:
-    shown = sorted(rows, key=lambda row: row["status"] in ("running", "unfinished"))[-MOST_ROWS:]
-    lines = [
-        [row["id"], ": ".join(filter(None, [row["status"], row["doing"]])), row["prompt"], row["who"], row["time"],
-         f"{row['tokens']:,}" if row["tokens"] else ""]
-        for row in shown
-    ]  # fmt: skip
-    notes = {
-        "No jobs. Start one with `%%gemini --background`.": not rows,
-        f"{len(rows) - MOST_ROWS:,} more are not shown.": len(rows) > MOST_ROWS,
-        "To take up an unfinished job, run its cell again, or `%jobs show ID`.": any(
-            row["status"] == "unfinished" for row in rows
-        ),
-    }
-    header = ["Id", "Status", "Prompt", "By", "Time", "Tokens"]
-    return markup.table_bundle(header, lines, *(note for note, holds in notes.items() if holds))
+def jobs_bundle(rows: list[JobRow]) -> Json:
+    ended_first = sorted(rows, key=lambda row: row["status"] in ("running", "unfinished"))
+    lines = [_table_line(row) for row in ended_first[-MOST_ROWS:]]
+    notes = []
+    if not rows:
+        notes.append("No jobs. Start one with `%%gemini --background`.")
+    if len(rows) > MOST_ROWS:
+        notes.append(f"{len(rows) - MOST_ROWS:,} more are not shown.")
+    if any(row["status"] == "unfinished" for row in rows):
+        notes.append("To take up an unfinished job, run its cell again, or `%jobs show ID`.")
+    return markup.table_bundle(["Id", "Status", "Prompt", "By", "Time", "Tokens"], lines, *notes)
+
+
+def _table_line(row: JobRow) -> list[str]:
+    status = markup.join_nonempty(": ", [row["status"], row["doing"]])
+    tokens = ""
+    if row["tokens"]:
+        tokens = f"{row['tokens']:,}"
+    return [row["id"], status, row["prompt"], row["who"], row["time"], tokens]
 
 
 class Table:
-    def __init__(self, rows: list[Json]) -> None:
+    """The output of `%jobs` while a job runs. A static table replaces it when the last one ends."""
+
+    def __init__(self, rows: list[JobRow]) -> None:
         from ipywidgets import HTML
 
         self._others = [row for row in rows if row["status"] == "unfinished"]
@@ -132,12 +159,11 @@ class Table:
         self.draw(rows[len(self._others) :])
         self._slot.put(widget_bundle(self._widget, jobs_bundle(rows)["text/plain"]))
 
-    def draw(self, own: list[Json]) -> None:
-        ids = {row["id"] for row in own}
-        self._widget.value = jobs_bundle([row for row in self._others if row["id"] not in ids] + own)[
-            "text/html"
-        ]
+    def draw(self, own: list[JobRow]) -> None:
+        own_ids = {row["id"] for row in own}
+        others = [row for row in self._others if row["id"] not in own_ids]
+        self._widget.value = jobs_bundle(others + own)["text/html"]
 
-    def finish(self, rows: list[Json]) -> None:
+    def finish(self, rows: list[JobRow]) -> None:
         self._slot.put(jobs_bundle(rows))
         close_widget(self._widget)

@@ -23,6 +23,7 @@ _MATH = re.compile(
     r"|\\\((?P<parens>[^`]{1,1000}?)\\\)"
     r"|\$(?!\s)(?P<inline>(?:\\.|[^`$\\]){1,1000})(?<!\s)\$(?!\d)"
 )
+_DELIMITERS = {"display": "$$", "brackets": "$$", "parens": "$", "inline": "$"}
 _ACTIVE_TEX = re.compile(
     r"`|@@|\\(?:href|url|require|style|class|cssId|data|unicode|mmlToken|bbox)(?![a-zA-Z])"
 )
@@ -33,6 +34,7 @@ _SPECIAL = re.compile(
 _ESCAPES = {"\\": "<span>&#92;</span>", "$": markup.DOLLAR, "<": "&lt;", ">": "&gt;", "&": "&amp;", "\n": " ",
             "@@": "&#64;&#64;", "`": "&#96;", "~": "&#126;"}  # fmt: skip
 _BLOCK_START = re.compile(r"^ *(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[#=+-])", re.MULTILINE)
+_ALIGNMENTS = {"text-align:right": "--:", "text-align:center": ":-:", "text-align:left": ":--"}
 _RISKY_CODE = re.compile(r"[<`$|\\]|\]\(|@@|^\s|\s$")
 
 
@@ -43,7 +45,7 @@ def _math_rule(state: StateInline, silent: bool) -> bool:
     if not silent:
         token = state.push("math", "math", 0)
         token.content = found[str(found.lastgroup)]
-        token.markup = "$$" if found.lastgroup in ("display", "brackets") else "$"
+        token.markup = _DELIMITERS[str(found.lastgroup)]
     state.pos = found.end()
     return True
 
@@ -54,7 +56,9 @@ def _parser(inline: bool = True) -> MarkdownIt:
     parser.use(dollarmath_plugin, allow_labels=False, allow_blank_lines=False).disable("math_inline")
     parser.inline.ruler.before("escape", "math", _math_rule)
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # judged when it is written
-    return parser if inline else parser.disable(["inline", "text_join"])
+    if not inline:
+        parser.disable(["inline", "text_join"])
+    return parser
 
 
 def normalise(source: str) -> str:
@@ -64,20 +68,29 @@ def normalise(source: str) -> str:
 
 def block_starts(source: str) -> list[int]:
     """Offsets at which normalised Markdown can be cut: never inside a fence, list, table or formula."""
-    offsets = [0, *(found.end() for found in re.finditer("\n", source))]
-    return [offsets[token.map[0]] for token in _parser(False).parse(source) if token.level == 0 and token.map]
+    line_starts = [0] + [found.end() for found in re.finditer("\n", source)]
+    starts = []
+    for token in _parser(inline=False).parse(source):
+        if token.level == 0 and token.map:
+            starts.append(line_starts[token.map[0]])
+    return starts
 
 
 def neutralise(source: str, sources: Sequence[str | None] = ()) -> str:
     """Safe Markdown. `sources` are the URLs that the citation marks count."""
-    return _Writer(sources).blocks(SyntaxTreeNode(_parser().parse(normalise(mask(source)))).children)
+    tokens = _parser().parse(normalise(mask(source)))
+    return _Writer(sources).blocks(SyntaxTreeNode(tokens).children)
 
 
 def to_html(source: str) -> str:
     """Short Markdown, such as a thought, as one line of HTML with emphasis and code only."""
 
     def write(node: SyntaxTreeNode) -> str:
-        inner = "".join(map(write, node.children)) if node.type != "image" else markup.escape(node.content)
+        if node.type == "text":
+            return markup.escape(node.content)
+        if node.type == "image":
+            return markup.escape(node.content) or " "
+        inner = "".join(map(write, node.children))
         if node.type in ("strong", "em"):
             return f"<{node.tag}>{inner}</{node.tag}>"
         if node.type in ("paragraph", "heading", "tr"):
@@ -88,12 +101,14 @@ def to_html(source: str) -> str:
             return f"<code>{markup.escape(node.content)}</code>"
         if node.type == "math":
             return f"<em>{markup.escape(node.content)}</em>"
-        return markup.escape(node.content) if node.type == "text" else inner or " "
+        return inner or " "
 
     return write(SyntaxTreeNode(_parser().parse(source)))
 
 
 class _Writer:
+    """Writes parsed Markdown out again, with everything that a front end could act on escaped."""
+
     def __init__(self, sources: Sequence[str | None]) -> None:
         self._sources = sources
         self._quoted = False
@@ -109,42 +124,51 @@ class _Writer:
         if kind == "heading":
             return "#" * int(node.tag[1]) + " " + self._inlines(node.children[0]).replace("\n", " ")
         if kind in ("fence", "code_block"):
-            code = MARK.sub("", node.content) if self._sources else node.content
-            if self._quoted and _RISKY_CODE.search(code.strip()):  # Lab may take a quoted fence for a formula
-                return f"<pre><code>{markup.escape(code)}</code></pre>"
-            return markup.fence(code, re.split(r"[^\w+#.-]", node.info.strip())[0])
+            return self._code_block(node)
         if kind == "math_block":
             return self._math(node.content, "$$")
         if kind == "blockquote":
-            outer, self._quoted = self._quoted, True
-            inner = self.blocks(node.children)
-            self._quoted = outer
-            return "> " + inner.replace("\n", "\n> ")
+            return self._quote(node)
         if kind == "table":
-            rows = [row for part in node.children for row in part.children]
-            lines = [[self._inlines(cell.children[0]) for cell in row.children] for row in rows]
-            sides = [
-                str(cell.attrs.get("style", "")).removeprefix("text-align:") for cell in rows[0].children
-            ]
-            lines.insert(
-                1, [{"right": "--:", "center": ":-:", "left": ":--"}.get(side, "---") for side in sides]
-            )
-            return "\n".join("| " + " | ".join(line) + " |" for line in lines)
-        return "***" if kind == "hr" else self._list(node)
+            return self._table(node)
+        if kind == "hr":
+            return "***"
+        return self._list(node)
+
+    def _code_block(self, node: SyntaxTreeNode) -> str:
+        code = node.content
+        if self._sources:
+            code = MARK.sub("", code)
+        if self._quoted and _RISKY_CODE.search(code.strip()):  # Lab may take a quoted fence for a formula
+            return f"<pre><code>{markup.escape(code)}</code></pre>"
+        language = re.split(r"[^\w+#.-]", node.info.strip())[0]
+        return markup.fence(code, language)
+
+    def _quote(self, node: SyntaxTreeNode) -> str:
+        was_quoted = self._quoted
+        self._quoted = True
+        inner = self.blocks(node.children)
+        self._quoted = was_quoted
+        return "> " + inner.replace("\n", "\n> ")
+
+    def _table(self, node: SyntaxTreeNode) -> str:
+        rows = _grandchildren(node)
+        lines = []
+        for row in rows:
+            lines.append([self._inlines(cell.children[0]) for cell in row.children])
+        rule = [_ALIGNMENTS.get(str(cell.attrs.get("style")), "---") for cell in rows[0].children]
+        lines.insert(1, rule)
+        return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
     def _list(self, node: SyntaxTreeNode) -> str:
-        parts = [part for item in node.children for part in item.children]
-        tight = all(
-            part.hidden if part.type == "paragraph" else part.type.endswith("_list") for part in parts
-        )
-        tight = tight and not any(part.type in ("fence", "code_block") for part in node.walk())
-        gap = "\n" if tight else "\n\n"
+        gap = "\n" if _is_tight(node) else "\n\n"
         items = []
         for number, item in enumerate(node.children, int(node.attrs.get("start", 1))):
-            marker = f"{number if node.type == 'ordered_list' else ''}{item.markup} "
-            items.append(
-                marker + re.sub("\n(?!\n)", "\n" + " " * len(marker), self.blocks(item.children, gap))
-            )
+            marker = f"{item.markup} "
+            if node.type == "ordered_list":
+                marker = f"{number}{marker}"
+            indent = " " * len(marker)
+            items.append(marker + re.sub("\n(?!\n)", "\n" + indent, self.blocks(item.children, gap)))
         return gap.join(items)
 
     def _inlines(self, parent: SyntaxTreeNode) -> str:
@@ -152,46 +176,93 @@ class _Writer:
 
     def _inline(self, node: SyntaxTreeNode) -> str:
         kind = node.type
-        if kind in ("softbreak", "hardbreak"):
-            return "\n" if kind == "softbreak" else "  \n"
+        if kind == "text":
+            return self._cite(_SPECIAL.sub(self._escape, node.content))
+        if kind == "softbreak":
+            return "\n"
+        if kind == "hardbreak":
+            return "  \n"
         if kind in ("em", "strong", "s"):
             return node.markup + self._inlines(node) + node.markup
         if kind in ("link", "image"):
-            outer, self._linked = self._linked, True
-            label = ("image: " if kind == "image" else "") + (self._inlines(node) or "link")
-            self._linked = outer
-            url = None if outer else markup.safe_url(node.attrs.get("href") or node.attrs.get("src"))
-            return f"[{label}]({url})" if url else label
-        if kind == "text":
-            return self._cite(_SPECIAL.sub(self._escape, node.content))
-        content, marks = node.content, ""
+            return self._link(node)
+        return self._literal(node)
+
+    def _link(self, node: SyntaxTreeNode) -> str:
+        """A link inside another, or to an unsafe address, keeps only its label."""
+        was_linked = self._linked
+        self._linked = True
+        label = self._inlines(node) or "link"
+        self._linked = was_linked
+        if node.type == "image":
+            label = f"image: {label}"
+        url = markup.safe_url(node.attrs.get("href") or node.attrs.get("src"))
+        if was_linked or not url:
+            return label
+        return f"[{label}]({url})"
+
+    def _literal(self, node: SyntaxTreeNode) -> str:
+        """Inline code or a formula. Citation marks inside it move to its end."""
+        content = node.content
+        marks = ""
         if self._sources:
-            content, marks = MARK.sub("", content), "".join(found[0] for found in MARK.finditer(content))
-        return (self._math(content, node.markup) if kind == "math" else _code(content)) + self._cite(marks)
+            marks = "".join(found[0] for found in MARK.finditer(content))
+            content = MARK.sub("", content)
+        if node.type == "math":
+            return self._math(content, node.markup) + self._cite(marks)
+        return _code(content) + self._cite(marks)
 
     def _escape(self, found: re.Match[str]) -> str:
         if not found["url"]:
             return _ESCAPES.get(found[0], "\\" + found[0])
         scheme, _, rest = found[0].partition(":")
         label = f"{scheme}&#58;{_SPECIAL.sub(self._escape, rest)}"
-        return label if self._linked else f"[{label}]({markup.safe_url(found[0])})"
+        if self._linked:
+            return label
+        return f"[{label}]({markup.safe_url(found[0])})"
 
     def _cite(self, text: str) -> str:
-        def number(found: re.Match[str]) -> str:
-            url = self._sources[int(found[1]) - 1] if 0 < int(found[1]) <= len(self._sources) else None
-            label = rf"\[{found[1]}\]"
-            return f"<sup>[{label}]({url})</sup>" if url and not self._linked else f"<sup>{label}</sup>"
+        if not self._sources:
+            return text
+        return MARK.sub(self._citation, text)
 
-        return MARK.sub(number, text) if self._sources else text
+    def _citation(self, mark: re.Match[str]) -> str:
+        number = int(mark[1])
+        label = rf"\[{mark[1]}\]"
+        url = None
+        if 0 < number <= len(self._sources):
+            url = self._sources[number - 1]
+        if url and not self._linked:
+            return f"<sup>[{label}]({url})</sup>"
+        return f"<sup>{label}</sup>"
 
     def _math(self, tex: str, delimiter: str) -> str:
         tex = MARK.sub("", tex)
-        tex = " ".join((re.sub(r"(?<!\\)%.*", "", tex) if "\n" in tex else tex).split())
+        if "\n" in tex:  # on one line, a comment would swallow the rest of the formula
+            tex = re.sub(r"(?<!\\)%.*", "", tex)
+        tex = " ".join(tex.split())
         if not tex or _ACTIVE_TEX.search(tex):
             return _code(tex)
         for risky, safe in (("<", r"\lt "), ("](", "] ("), (r"\|", r"\Vert ")):
             tex = tex.replace(risky, safe)
         return delimiter + re.sub(r"\|(?![lcr}])", r"\\vert ", tex).strip() + delimiter
+
+
+def _grandchildren(node: SyntaxTreeNode) -> list[SyntaxTreeNode]:
+    """A table's rows, or the blocks in a list's items."""
+    found = []
+    for child in node.children:
+        found.extend(child.children)
+    return found
+
+
+def _is_tight(list_node: SyntaxTreeNode) -> bool:
+    """Whether a list can be written with no blank lines."""
+    for block in _grandchildren(list_node):
+        is_tight_paragraph = block.type == "paragraph" and block.hidden
+        if not is_tight_paragraph and not block.type.endswith("_list"):
+            return False
+    return not any(node.type in ("fence", "code_block") for node in list_node.walk())
 
 
 def _code(text: str) -> str:

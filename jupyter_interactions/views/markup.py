@@ -44,8 +44,20 @@ def link(label: object, url: object) -> str:
     return f'<a href="{address.replace("&", "&amp;")}" target="_blank" rel="noopener">{escape(label)}</a>'
 
 
+def join_nonempty(separator: str, parts: Iterable[str]) -> str:
+    return separator.join(part for part in parts if part)
+
+
 def div(style: str, html: str) -> str:
-    return f'<div style="{style}">{html}</div>' if html else ""
+    """Nothing, if there is nothing to put in it."""
+    if not html:
+        return ""
+    return f'<div style="{style}">{html}</div>'
+
+
+def line_divs(lines: Iterable[str]) -> str:
+    """Each line of text, escaped, in a `div` of its own."""
+    return "".join(f"<div>{escape(line)}</div>" for line in lines)
 
 
 def folded(summary: str, html: str) -> str:
@@ -54,30 +66,40 @@ def folded(summary: str, html: str) -> str:
 
 def pre(text: str, limit: int = 4000) -> str:
     if len(text) > limit:
-        text = (
-            f"{text[: limit * 3 // 4]}\n… {len(text) - limit:,} characters left out …\n{text[-limit // 4 :]}"
-        )
+        start, end = text[: limit * 3 // 4], text[-limit // 4 :]
+        text = f"{start}\n… {len(text) - limit:,} characters left out …\n{end}"
+    if not text.strip():
+        return ""
     style = "white-space:pre-wrap;margin:0.2em 0;padding:0.4em 0.6em;background-color:rgba(128,128,128,0.1)"
-    return f'<pre style="{style};line-height:1.35">{escape(text.rstrip())}</pre>' if text.strip() else ""
+    return f'<pre style="{style};line-height:1.35">{escape(text.rstrip())}</pre>'
 
 
 def diff(text: str) -> str:
     tints = {"+": "rgba(58,157,93,0.2)", "-": "rgba(217,83,79,0.2)"}
-    lines = (
-        f'<span style="display:block;background-color:{tints.get(line[:1], "transparent")}">{escape(line) or " "}</span>'
-        for line in text.removesuffix("\n").split("\n")
-    )
-    return f'<pre style="white-space:pre-wrap;margin:0.2em 0;line-height:1.35">{"".join(lines)}</pre>'
+    spans = []
+    for line in text.removesuffix("\n").split("\n"):
+        tint = tints.get(line[:1], "transparent")
+        spans.append(f'<span style="display:block;background-color:{tint}">{escape(line) or " "}</span>')
+    return f'<pre style="white-space:pre-wrap;margin:0.2em 0;line-height:1.35">{"".join(spans)}</pre>'
 
 
 def fence(code: str, language: str = "") -> str:
-    ticks = "`" * max([2, *map(len, re.findall("`+", code))]) + "`"
-    return f"{ticks}{language}\n{code.removesuffix(chr(10))}\n{ticks}"
+    """A fenced block that no run of backticks in the code can close."""
+    longest_run = max(map(len, re.findall("`+", code)), default=0)
+    ticks = "`" * max(3, longest_run + 1)
+    code = code.removesuffix("\n")
+    return f"{ticks}{language}\n{code}\n{ticks}"
+
+
+def _cell_text(cell: object, width: int) -> str:
+    if cell is None:
+        return ""
+    return clip(str(cell), width)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 160) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
-        texts = (escape(clip("" if cell is None else str(cell), width)) for cell in cells)
+        texts = [escape(_cell_text(cell, width)) for cell in cells]
         return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
 
     body = "".join(line("td", row) for row in rows)
@@ -86,18 +108,37 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 60) -> str:
-    lines = [[clip("" if cell is None else str(cell), width) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return plain("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    grid = []
+    for row in (header, *rows):
+        grid.append([_cell_text(cell, width) for cell in row])
+    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+    lines = []
+    for texts in grid:
+        padded = map(str.ljust, texts, widths)
+        lines.append("  ".join(padded).rstrip())
+    return plain("\n".join(lines))
 
 
 def table_bundle(header: Sequence[str], rows: Sequence[Sequence[object]], *notes: str) -> Json:
-    html = table(header, rows) if rows else ""
-    text = [text_table(header, rows)] if rows else []
-    return {
-        "text/html": html + "".join(div(QUIET, escape(note)) for note in notes),
-        "text/plain": "\n".join(text + [plain(note) for note in notes if note]),
-    }
+    html = ""
+    text = []
+    if rows:
+        html = table(header, rows)
+        text.append(text_table(header, rows))
+    for note in notes:
+        if note:
+            html += div(QUIET, escape(note))
+            text.append(plain(note))
+    return {"text/html": html, "text/plain": "\n".join(text)}
+
+
+def lines_bundle(style: str, lines: Sequence[str]) -> Json:
+    return {"text/html": div(style, line_divs(lines)), "text/plain": plain("\n".join(lines))}
+
+
+def code_bundle(code: str, language: str) -> Json:
+    code = plain(code)
+    return {"text/markdown": fence(code, language), "text/plain": code}
 
 
 def moment(timestamp: float) -> str:
@@ -108,4 +149,6 @@ def duration(seconds: float) -> str:
     if seconds < 60:
         return f"{max(seconds, 0.1):.1f} s"
     minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+    if minutes < 60:
+        return f"{minutes} min {rest} s"
+    return f"{minutes // 60} h {minutes % 60} min"

@@ -11,8 +11,10 @@ _TYPE = re.compile(r"(audio|video|application|text)/[\w.+-]+")
 
 
 def describe(block: Json) -> str:
-    size = f", {size_label(len(block['data']) * 3 // 4)}" if isinstance(block.get("data"), str) else ""
-    return markup.plain(f"[{block.get('mime_type') or block.get('type')}{size}]")
+    label = str(block.get("mime_type") or block.get("type"))
+    if isinstance(block.get("data"), str):
+        label += f", {size_label(len(block['data']) * 3 // 4)}"
+    return markup.plain(f"[{label}]")
 
 
 def to_html(block: Json) -> str:
@@ -33,6 +35,15 @@ def to_html(block: Json) -> str:
 
 
 def to_bundle(block: Json) -> Json:
-    media = Media.from_block(block) if block.get("type") == "image" else None
-    rich = media._repr_mimebundle_() if media and media.data else {}
-    return (rich or {"text/html": to_html(block)}) | {"text/plain": describe(block)}
+    rich = _image_bundle(block) or {"text/html": to_html(block)}
+    return rich | {"text/plain": describe(block)}
+
+
+def _image_bundle(block: Json) -> Json:
+    """Empty unless the block holds an image that a notebook can show."""
+    if block.get("type") != "image":
+        return {}
+    image = Media.from_block(block)
+    if not image.data:
+        return {}
+    return image._repr_mimebundle_()

@@ -7,25 +7,30 @@ from typing import Any
 
 from ..steps import Json
 from . import markup
-from .messages import METADATA
+from .messages import METADATA, Output, OutputMetadata
 
 BLANK: Json = {"text/plain": ""}
 
 
-def show(bundle: Json, about: Json | None = None) -> None:
+def _metadata(about: OutputMetadata | None) -> dict[str, OutputMetadata]:
+    if not about:
+        return {}
+    return {METADATA: about}
+
+
+def show(bundle: Json, about: OutputMetadata | None = None) -> None:
     from IPython.display import publish_display_data
 
-    publish_display_data(bundle, {METADATA: about} if about else {})
+    publish_display_data(bundle, _metadata(about))
 
 
-def as_output(bundle: Json, about: Json) -> Json:
+def as_output(bundle: Json, about: OutputMetadata) -> Output:
     return {"data": bundle, "metadata": {METADATA: about}}
 
 
-def say(text: str, about: Json | None = None) -> None:
+def say(text: str, about: OutputMetadata | None = None) -> None:
     """A line of our own."""
-    lines = "".join(f"<div>{markup.escape(line)}</div>" for line in text.split("\n"))
-    show({"text/html": markup.div(markup.QUIET, lines), "text/plain": markup.plain(text)}, about)
+    show(markup.lines_bundle(markup.QUIET, text.split("\n")), about)
 
 
 class Slot:
@@ -35,17 +40,17 @@ class Slot:
         from IPython.core.getipython import get_ipython
 
         shell: Any = get_ipython()
-        self._publish = (
-            shell.display_pub.publish
-        )  # its own: `%%capture` may have replaced the shell's by the end
+        # Its own: `%%capture` may have replaced the shell's by the end.
+        self._publish = shell.display_pub.publish
         self._id = secrets.token_hex(8)
-        self._held: tuple[Json, Json | None] | None = None
+        self._held: tuple[Json, OutputMetadata | None] | None = None
 
-    def put(self, bundle: Json, about: Json | None = None) -> None:
-        if self._held != (bundle, about):
-            metadata, transient = {METADATA: about} if about else {}, {"display_id": self._id}
-            self._publish(bundle or BLANK, metadata, transient=transient, update=self._held is not None)
-            self._held = bundle, about
+    def put(self, bundle: Json, about: OutputMetadata | None = None) -> None:
+        if self._held == (bundle, about):
+            return
+        is_update = self._held is not None
+        self._publish(bundle or BLANK, _metadata(about), transient={"display_id": self._id}, update=is_update)
+        self._held = bundle, about
 
 
 def widget_bundle(widget: Any, fallback: str) -> Json:

@@ -8,7 +8,7 @@ from ..turn.state import TurnState
 from . import markup, media
 from .answer import Answer
 from .citations import suggestions
-from .timeline import rows_of, static_rows
+from .timeline import Row, rows_of, static_rows
 
 _ENDINGS = {
     "incomplete": "Cut short: the answer reached a limit, so it is not complete.",
@@ -30,9 +30,15 @@ def who(state: TurnState) -> str:
 
 def tokens(spend: Spend) -> str:
     usage = spend.usage
-    counts = [f"{usage.input:,} in" + (f" ({usage.cached:,} cached)" if usage.cached else "")]
-    counts += [f"{usage.thought:,} thought"] if usage.thought else []
-    return ("about " if spend.estimated else "") + ", ".join([*counts, f"{usage.output:,} out"])
+    text = f"{usage.input:,} in"
+    if usage.cached:
+        text += f" ({usage.cached:,} cached)"
+    if usage.thought:
+        text += f", {usage.thought:,} thought"
+    text += f", {usage.output:,} out"
+    if spend.estimated:
+        return f"about {text}"
+    return text
 
 
 def footer(state: TurnState) -> str:
@@ -40,91 +46,148 @@ def footer(state: TurnState) -> str:
     both = Spend()
     both.merge(paid)
     both.merge(replayed)
-    parts = [who(state), tokens(both) if both.requests else ""]
+    parts = [who(state)]
+    if both.requests:
+        parts.append(tokens(both))
     if paid.requests:
-        parts.append(paid.label() + (" simulated" if state.source == "scripted" and paid.dollars else ""))
+        parts.append(_cost(state, paid))
     if replayed.requests:
-        then = max(member.replayed_from for member in state.family())
-        share = f"{replayed.requests:,} of {both.requests:,} requests " if paid.requests else ""
-        parts.append(f"{share}replayed from {markup.moment(then)}" + ("" if share else ", free"))
-    if times := [done for member in state.family() for done in member.not_repeated.values()]:
-        parts.append(f"{plural(len(times), 'action')} done on {markup.moment(max(times))}, not repeated")
+        parts.append(_replay_note(state, replayed.requests, both.requests))
+    parts.append(_not_repeated_note(state))
     if paid.requests or not replayed.requests:
         parts.append(markup.duration(state.seconds))
-    return " · ".join(filter(None, [*parts, "not stored by the service" * state.private, state.label]))
+    if state.private:
+        parts.append("not stored by the service")
+    parts.append(state.label)
+    return markup.join_nonempty(" · ", parts)
+
+
+def _cost(state: TurnState, paid: Spend) -> str:
+    if state.source == "scripted" and paid.dollars:
+        return f"{paid.label()} simulated"
+    return paid.label()
+
+
+def _replay_note(state: TurnState, replayed: int, requests: int) -> str:
+    then = markup.moment(max(member.replayed_from for member in state.family()))
+    if replayed == requests:
+        return f"replayed from {then}, free"
+    return f"{replayed:,} of {requests:,} requests replayed from {then}"
+
+
+def _not_repeated_note(state: TurnState) -> str:
+    times: list[float] = []
+    for member in state.family():
+        times.extend(member.not_repeated.values())
+    if not times:
+        return ""
+    return f"{plural(len(times), 'action')} done on {markup.moment(max(times))}, not repeated"
 
 
 def head(state: TurnState) -> Json:
     """What was attached, and the steps. Empty if there is neither."""
-    html, text = "", []
+    html = ""
+    text = []
     if state.attachments:
-        text.append("Attached " + " · ".join(f"{name} ({size})" for name, size in state.attachments))
-        html += f"<div>{markup.escape(text[0])}</div>"
+        attached = "Attached " + " · ".join(f"{name} ({size})" for name, size in state.attachments)
+        html += markup.line_divs([attached])
+        text.append(attached)
     if rows := rows_of(state):
-        names = Counter(row.name for row in rows)
-        kinds = ", ".join(name + (f" ×{count}" if count > 1 else "") for name, count in names.most_common(5))
-        errors = sum(row.state == "error" for row in rows)
-        summary = f"{plural(len(rows), 'step')}: {kinds}" + (f" · {errors} failed" if errors else "")
+        summary = _steps_summary(rows)
         html += markup.folded(markup.escape(summary), markup.div(markup.RULE, static_rows(rows)))
         text.append(summary)
     if state.printed:
         html += markup.folded("Printed by its tools", markup.pre("".join(state.printed), 20_000))
-    for code, ran in (item for member in state.family() for item in member.replayed_code):
-        heading = "Ran in this kernel:" if ran else "Had already run in this kernel:"
-        html += f"<div>{heading}</div>{markup.pre(code, len(code))}"
-        text += [heading, code.rstrip()]
+    for member in state.family():
+        for code, ran in member.replayed_code:
+            heading = "Ran in this kernel:" if ran else "Had already run in this kernel:"
+            html += f"<div>{heading}</div>{markup.pre(code, len(code))}"
+            text += [heading, code.rstrip()]
     return _bundle(markup.div(markup.QUIET + ";margin-bottom:0.5em", html), text)
 
 
+def _steps_summary(rows: list[Row]) -> str:
+    names = []
+    for name, count in Counter(row.name for row in rows).most_common(5):
+        if count > 1:
+            names.append(f"{name} ×{count}")
+        else:
+            names.append(name)
+    summary = f"{plural(len(rows), 'step')}: {', '.join(names)}"
+    failed = [row for row in rows if row.state == "error"]
+    if failed:
+        summary += f" · {len(failed)} failed"
+    return summary
+
+
 def foot(state: TurnState, answer: Answer, *, with_error: bool = False) -> Json:
-    quiet, text = "", []
-    if sources := list(answer.sources.found.values()):
-        quiet += (
-            "<div>Sources: "
-            + " · ".join(f"[{n}] {markup.link(*s)}" for n, s in enumerate(sources, 1))
-            + "</div>"
-        )
-        text += [f"[{number}] {title} {url or ''}".rstrip() for number, (title, url) in enumerate(sources, 1)]
-    if searches := suggestions(state.steps):
-        quiet += (
-            "<div>Google Search: " + " · ".join(markup.link(*item) for item in searches.items()) + "</div>"
-        )
-    warnings = [_ENDINGS[state.status]] if state.status in _ENDINGS else []
-    if state.progress and warnings:
-        warnings = [f"Stopped ({state.status}). Run the cell again: only the missing rows are asked."]
+    """The answer's sources, any warnings, and the footer."""
+    source_links = []
+    source_lines = []
+    for number, (title, url) in enumerate(answer.sources.found.values(), 1):
+        source_links.append(f"[{number}] {markup.link(title, url)}")
+        source_lines.append(f"[{number}] {title} {url or ''}".rstrip())
+    search_links = [markup.link(label, url) for label, url in suggestions(state.steps).items()]
+    links = _links_div("Sources", source_links) + _links_div("Google Search", search_links)
+    warnings = _warnings(state, with_error)
+    line = footer(state)
+    html = (
+        markup.div(markup.QUIET, links)
+        + markup.div(markup.WARNING, markup.line_divs(warnings))
+        + markup.div(markup.QUIET + ";margin-top:0.3em", markup.escape(line))
+    )
+    return _bundle(html, [*source_lines, *warnings, line])
+
+
+def _links_div(heading: str, links: list[str]) -> str:
+    if not links:
+        return ""
+    return f"<div>{heading}: {' · '.join(links)}</div>"
+
+
+def _warnings(state: TurnState, with_error: bool) -> list[str]:
+    warnings = []
+    if state.status in _ENDINGS and state.progress:
+        warnings.append(f"Stopped ({state.status}). Run the cell again: only the missing rows are asked.")
+    elif state.status in _ENDINGS:
+        warnings.append(_ENDINGS[state.status])
     if state.status == "completed" and state.exchanges and not any(output_blocks(state.answer)):
         warnings.append("The model's answer is empty.")
-    warnings += state.error.splitlines() * with_error
-    warnings += list({notice: 0 for member in state.family() for notice in member.notices})
-    html = markup.div(markup.QUIET, quiet)
-    html += markup.div(markup.WARNING, "".join(f"<div>{markup.escape(line)}</div>" for line in warnings))
-    line = footer(state)
-    return _bundle(
-        html + markup.div(markup.QUIET + ";margin-top:0.3em", markup.escape(line)), [*text, *warnings, line]
-    )
+    if with_error:
+        warnings += state.error.splitlines()
+    notices = []
+    for member in state.family():
+        notices += member.notices
+    return warnings + list(dict.fromkeys(notices))  # each notice once
 
 
 def _bundle(html: str, text: list[str]) -> Json:
-    return {"text/markdown": html, "text/plain": markup.plain("\n".join(text))} if html else {}
+    if not html:
+        return {}
+    return {"text/markdown": html, "text/plain": markup.plain("\n".join(text))}
 
 
 def join(*bundles: Json) -> Json:
     """Several parts as one output."""
-
-    def markdown(bundle: Json) -> str:
-        if kind := next((name for name in bundle if name.startswith("image/")), None):
-            return media.to_html({"type": "image", "mime_type": kind, "data": bundle[kind]})
-        return str(bundle.get("text/markdown") or bundle.get("text/html", ""))
-
     parts = [bundle for bundle in bundles if bundle]
     return {
-        "text/markdown": "\n\n".join(map(markdown, parts)),
+        "text/markdown": "\n\n".join(_as_markdown(bundle) for bundle in parts),
         "text/plain": "\n\n".join(bundle["text/plain"].strip("\n") for bundle in parts),
     }
 
 
+def _as_markdown(bundle: Json) -> str:
+    for mime_type, data in bundle.items():
+        if mime_type.startswith("image/"):
+            return media.to_html({"type": "image", "mime_type": mime_type, "data": data})
+    return str(bundle.get("text/markdown") or bundle.get("text/html", ""))
+
+
 def lines(part: Json) -> int:
-    return int(part["text/plain"].count("\n")) + 1 if part else 0
+    if not part:
+        return 0
+    text: str = part["text/plain"]
+    return text.count("\n") + 1
 
 
 def worth_showing(state: TurnState) -> bool:

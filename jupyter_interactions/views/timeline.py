@@ -2,12 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from ..steps import Json, clip, plural, text_in
 from ..turn.state import TurnState
 from . import markup, media
 from .markdown import to_html
+
+RowState = Literal["running", "done", "error", "note"]
 
 _VERBS = {
     "google_search": "Searched",
@@ -20,14 +22,19 @@ _VERBS = {
     "retrieval": "Retrieved",
 }
 _NAMES = {"thought": "Thought", "model_output": "Said", "user_input": "User", "system_input": "System"}
-_MARKS = {"running": "◌", "done": "✓", "error": "✕", "note": "·"}
-_COLOURS = {"running": "#4c8dd6", "done": "#3a9d5d", "error": "#d9534f", "note": "inherit"}
+_MARKS: dict[RowState, str] = {"running": "◌", "done": "✓", "error": "✕", "note": "·"}
+_COLOURS: dict[RowState, str] = {"running": "#4c8dd6", "done": "#3a9d5d", "error": "#d9534f"}
 _BOOKKEEPING = ("type", "id", "call_id", "signature", "is_error", "name", "server_name")
 STATIC_ROWS = 60
+FIRST_ROWS = 15
+"""Of a list that is too long to show whole, the rows that come from its start."""
+LONGEST_PROSE = 6000
 
 
 @dataclass
 class Row:
+    """One line of the timeline: a step, with its result if it is a call, and the subagent that it started if any."""
+
     step: Json
     result: Json | None = None
     child: TurnState | None = None
@@ -40,40 +47,35 @@ class Row:
         return str(self.step.get("type"))
 
     @property
-    def state(self) -> str:
+    def state(self) -> RowState:
         if self.running:
             return "running"
-        if (self.result or self.step).get("is_error") or (self.child and self.child.status != "completed"):
+        if (self.result or self.step).get("is_error"):
             return "error"
-        return "done" if self.result else "note"
+        if self.child and self.child.status != "completed":
+            return "error"
+        if self.result:
+            return "done"
+        return "note"
 
     @property
     def name(self) -> str:
         if self.kind == "function_call":
             name = str(self.step.get("name")).removeprefix("default_api:")
-            return f"@{self._arguments().get('agent_name')}" if name == "invoke_agent" else name
+            if name == "invoke_agent":
+                return f"@{self._arguments().get('agent_name')}"
+            return name
         if self.kind == "mcp_server_tool_call":
             return f"{self.step.get('server_name')}: {self.step.get('name')}"
-        return (
-            _NAMES.get(self.kind)
-            or _VERBS.get(self.kind.removesuffix("_call"))
-            or self.kind.replace("_", " ")
-        )
+        if self.kind in _NAMES:
+            return _NAMES[self.kind]
+        return _VERBS.get(self.kind.removesuffix("_call")) or self.kind.replace("_", " ")
 
     @property
     def gist(self) -> str:
         if self.kind in _NAMES:
-            text = text_in(
-                self.step["summary"][-1:] if self.step.get("summary") else self.step.get("content")
-            )
-            return clip(text.strip().partition("\n")[0].strip("*# "), 100)
-        arguments = {k: v for k, v in self._arguments().items() if k not in ("language", "agent_name")}
-        if len(arguments) == 1:
-            (only,) = arguments.values()
-            return clip(", ".join(map(str, only)) if isinstance(only, list) else str(only), 100)
-        return clip(
-            ", ".join(f"{k}={clip(json.dumps(v, ensure_ascii=False), 40)}" for k, v in arguments.items()), 100
-        )
+            return clip(self._first_line(), 100)
+        return clip(_arguments_line(self._shown_arguments()), 100)
 
     @property
     def aside(self) -> str:
@@ -82,60 +84,107 @@ class Row:
             return f"done on {markup.moment(self.done_at)}, not repeated"
         if self.child is None:
             return ""
+        notes = [self.child.model]
         paid, replayed = self.child.totals()
-        total = paid.usage.total + replayed.usage.total
-        notes = [self.child.model, plural(total, "token") if total else ""]
+        if total := paid.usage.total + replayed.usage.total:
+            notes.append(plural(total, "token"))
         if self.child.ended and self.child.exchanges:
             notes.append(f"{self.child.kept_out:,} kept out of the conversation")
-        notes += ["cut short"] if self.child.status == "incomplete" else []
-        return " · ".join(filter(None, notes))
+        if self.child.status == "incomplete":
+            notes.append("cut short")
+        return markup.join_nonempty(" · ", notes)
 
     def text(self) -> str:
-        return markup.plain(
-            " ".join(
-                filter(None, [_MARKS[self.state], self.name, self.gist, self.aside and f"({self.aside})"])
-            )
-        )
+        parts = [_MARKS[self.state], self.name, self.gist]
+        if aside := self.aside:
+            parts.append(f"({aside})")
+        return markup.plain(markup.join_nonempty(" ", parts))
 
     def title(self) -> str:
-        mark = f'<span style="color:{_COLOURS[self.state]}">{_MARKS[self.state]}</span> ' * (
-            self.state != "note"
-        )
-        aside = f" <em>{markup.escape(self.aside)}</em>" if self.aside else ""
-        return f"{mark}<strong>{markup.escape(self.name)}</strong> {markup.escape(self.gist)}{aside}"
+        html = f"<strong>{markup.escape(self.name)}</strong> {markup.escape(self.gist)}"
+        state = self.state
+        if state != "note":
+            html = f'<span style="color:{_COLOURS[state]}">{_MARKS[state]}</span> {html}'
+        if aside := self.aside:
+            html += f" <em>{markup.escape(aside)}</em>"
+        return html
 
     def detail(self) -> str:
         if self.kind == "thought":
             return _content(self.step.get("summary"), prose=True)
         if self.kind in _NAMES:
             return _content(self.step.get("content"), prose=self.kind == "model_output")
-        rest = {k: v for k, v in self.step.items() if k not in (*_BOOKKEEPING, "arguments")}
-        given = {k: v for k, v in self._arguments().items() if k not in ("language", "agent_name")} | rest
-        lines = [
-            text_in(v) if len(given) == 1 and isinstance(v, str) else f"{k}: {text_in(v)}"
-            for k, v in given.items()
-        ]
-        html = markup.pre("\n".join(lines))
-        html += static_rows(rows_of(self.child)) if self.child else ""
+        html = markup.pre(self._given())
+        if self.child:
+            html += static_rows(rows_of(self.child))
         result = (self.result or {}).get("result")
         if self.kind == "google_search_call" and isinstance(result, list):
             result = [item for item in result if "search_suggestions" not in item] or None
         return html + _content(result, prose=self.child is not None)
 
+    def _first_line(self) -> str:
+        """Of the step's text, or of a thought's latest summary."""
+        content = self.step.get("content")
+        if summaries := self.step.get("summary"):
+            content = summaries[-1:]
+        return text_in(content).strip().partition("\n")[0].strip("*# ")
+
+    def _given(self) -> str:
+        """The call's arguments and the step's other fields, one to a line. A lone string needs no name."""
+        given = self._shown_arguments()
+        for name, value in self.step.items():
+            if name != "arguments" and name not in _BOOKKEEPING:
+                given[name] = value
+        values = list(given.values())
+        if len(values) == 1 and isinstance(values[0], str):
+            return text_in(values[0])
+        return "\n".join(f"{name}: {text_in(value)}" for name, value in given.items())
+
     def _arguments(self) -> Json:
         arguments = self.step.get("arguments")
-        return arguments if isinstance(arguments, dict) else {}
+        if isinstance(arguments, dict):
+            return arguments
+        return {}
+
+    def _shown_arguments(self) -> Json:
+        hidden = ("language", "agent_name")
+        return {name: value for name, value in self._arguments().items() if name not in hidden}
+
+
+def _arguments_line(arguments: Json) -> str:
+    if len(arguments) == 1:
+        (only,) = arguments.values()
+        if isinstance(only, list):
+            return ", ".join(map(str, only))
+        return str(only)
+    pairs = []
+    for name, value in arguments.items():
+        pairs.append(f"{name}={clip(json.dumps(value, ensure_ascii=False), 40)}")
+    return ", ".join(pairs)
 
 
 def _content(content: Any, *, prose: bool) -> str:
-    def write(text: str) -> str:
-        if not prose:
-            return markup.pre(text)
-        return to_html(text if len(text) <= 6000 else text[:6000] + " …")
+    if not _is_blocks(content):
+        return _text_html(text_in(content), prose=prose)
+    html = ""
+    for block in content:
+        if "text" in block:
+            html += _text_html(str(block["text"]), prose=prose)
+        else:
+            html += media.to_html(block)
+    return html
 
-    if isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content):
-        return "".join(write(str(b["text"])) if "text" in b else media.to_html(b) for b in content)
-    return write(text_in(content))
+
+def _is_blocks(content: Any) -> bool:
+    return isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content)
+
+
+def _text_html(text: str, *, prose: bool) -> str:
+    if not prose:
+        return markup.pre(text)
+    if len(text) > LONGEST_PROSE:
+        text = text[:LONGEST_PROSE] + " …"
+    return to_html(text)
 
 
 def rows_of(state: TurnState) -> list[Row]:
@@ -146,59 +195,64 @@ def rows_of(state: TurnState) -> list[Row]:
     for steps in list(state.rounds):
         for step in list(steps):
             kind = str(step.get("type"))
-            if kind.endswith("_result"):
-                waiting = (
-                    rows[-1]
-                    if rows and rows[-1].kind == kind[:-7] + "_call" and not rows[-1].result
-                    else None
-                )
-                if row := calls.get(str(step.get("call_id")), waiting):
-                    row.result, row.running = step, False
-                    continue
-            if (kind == "thought" and not step.get("summary")) or (
-                kind == "model_output" and steps is state.answer
-            ):
+            if kind.endswith("_result") and (call := _call_answered_by(step, calls, rows)):
+                call.result = step
+                call.running = False
                 continue
-            is_call = kind.endswith("_call")
+            if kind == "thought" and not step.get("summary"):
+                continue
+            if kind == "model_output" and steps is state.answer:
+                continue
             id = str(step.get("id"))
-            rows.append(
-                Row(
-                    step,
-                    None,
-                    state.children.get(id),
-                    running and is_call,
-                    state.not_repeated.get(id),
-                )
-            )
-            if is_call:
-                calls[id] = rows[-1]
+            row = Row(step, child=state.children.get(id), done_at=state.not_repeated.get(id))
+            rows.append(row)
+            if kind.endswith("_call"):
+                row.running = running
+                calls[id] = row
     return rows
+
+
+def _call_answered_by(result: Json, calls: dict[str, Row], rows: list[Row]) -> Row | None:
+    """The call with the result's id, or else the last row, if that is an unanswered call of the same tool."""
+    if call := calls.get(str(result.get("call_id"))):
+        return call
+    call_kind = result["type"].removesuffix("_result") + "_call"
+    if rows and rows[-1].kind == call_kind and not rows[-1].result:
+        return rows[-1]
+    return None
 
 
 def static_rows(rows: list[Row]) -> str:
     """Each row folds open. A long list keeps its start and its end."""
-
-    def write(row: Row) -> str:
-        detail = row.detail()
-        return (
-            markup.folded(row.title(), markup.div(markup.RULE, detail))
-            if detail
-            else f"<div>{row.title()}</div>"
-        )
-
     if len(rows) <= STATIC_ROWS:
-        return "".join(map(write, rows))
+        return "".join(_static_row(row) for row in rows)
     gap = f"<div>… {plural(len(rows) - STATIC_ROWS, 'more step')} …</div>"
-    return static_rows(rows[:15]) + gap + static_rows(rows[15 - STATIC_ROWS :])
+    last_rows = STATIC_ROWS - FIRST_ROWS
+    return static_rows(rows[:FIRST_ROWS]) + gap + static_rows(rows[-last_rows:])
+
+
+def _static_row(row: Row) -> str:
+    if detail := row.detail():
+        return markup.folded(row.title(), markup.div(markup.RULE, detail))
+    return f"<div>{row.title()}</div>"
 
 
 def live_rows(state: TurnState, most: int = 8) -> str:
     """The latest rows, one line each: an update would close whatever the reader had opened."""
     rows = rows_of(state)
-    html = f"<div>… {plural(len(rows) - most, 'earlier step')}</div>" if len(rows) > most else ""
+    html = ""
+    if len(rows) > most:
+        html += f"<div>… {plural(len(rows) - most, 'earlier step')}</div>"
     for row in rows[-most:]:
         html += markup.div(markup.ONE_LINE, row.title())
         if row.child and row.running:
-            waiting = markup.escape(row.child.waiting[0]) if row.child.waiting else ""
-            html += markup.div(markup.RULE, live_rows(row.child, 3) + waiting)
+            html += _live_subagent(row.child)
     return html
+
+
+def _live_subagent(state: TurnState) -> str:
+    html = live_rows(state, 3)
+    if waiting := state.waiting:
+        reason, _ = waiting
+        html += markup.escape(reason)
+    return markup.div(markup.RULE, html)

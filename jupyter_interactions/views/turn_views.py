@@ -10,6 +10,7 @@ from ..turn.state import TurnState
 from . import markup, media, record
 from .answer import Answer
 from .markdown import neutralise
+from .messages import OutputMetadata
 from .output import Slot, close_widget, show, widget_bundle
 from .progress import outcome_bundle, progress_html, progress_line
 from .timeline import live_rows, rows_of
@@ -31,23 +32,36 @@ def activity(state: TurnState) -> str:
     """What is happening now, with a countdown if it is a wait."""
     if waiting := state.waiting:
         reason, until = waiting
-        return f"{reason} in {max(0, math.ceil(until - time.monotonic()))} s" if until else reason
-    kind = state.answer[-1].get("type") if state.answer else None
+        if not until:
+            return reason
+        return f"{reason} in {max(0, math.ceil(until - time.monotonic()))} s"
+    if not state.answer:
+        return "Working"
+    kind = state.answer[-1].get("type")
     return {"thought": "Thinking", "model_output": "Writing", None: "Working"}.get(kind, "Using tools")
 
 
 def live_html(state: TurnState, most: int = 8) -> str:
-    parts = [
-        record.who(state),
-        f"{state.seconds:.0f} s" if state.seconds < 60 else markup.duration(state.seconds),
-    ]
-    spent = state.totals()[0]
-    parts += [record.tokens(spent) if spent.requests else "", state.label]
+    parts = [record.who(state), _clock(state.seconds)]
+    paid, _ = state.totals()
+    if paid.requests:
+        parts.append(record.tokens(paid))
+    parts.append(state.label)
     status = f'<span style="color:#4c8dd6">●</span> <strong>{markup.escape(activity(state))}</strong> · '
-    status += markup.escape(" · ".join(filter(None, parts)))
-    progress = state.progress
-    rows = progress_html(state, progress) if progress else markup.div(markup.RULE, live_rows(state, most))
-    return markup.div(markup.QUIET, f'<div role="status">{status}</div>{rows}')
+    status += markup.escape(markup.join_nonempty(" · ", parts))
+    return markup.div(markup.QUIET, f'<div role="status">{status}</div>{_live_body(state, most)}')
+
+
+def _live_body(state: TurnState, most: int) -> str:
+    if progress := state.progress:
+        return progress_html(state, progress)
+    return markup.div(markup.RULE, live_rows(state, most))
+
+
+def _clock(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.0f} s"
+    return markup.duration(seconds)
 
 
 class View:
@@ -62,7 +76,7 @@ class View:
         It is urgent when the thread is about to run the user's code, and so cannot draw for a while.
         """
 
-    def finish(self, about: Json) -> None:
+    def finish(self, about: OutputMetadata) -> None:
         if (progress := self.state.progress) and progress.failed:
             print(outcome_bundle(self.state, progress)["text/plain"].partition("\n")[0], file=sys.stderr)
         for notice in self.state.notices:  # quiet hides the answer, not a denied call or a full disk
@@ -76,36 +90,47 @@ class FinalView(View):
         super().__init__(state)
         self.answer = Answer(state)
 
-    def finish(self, about: Json) -> None:
+    def finish(self, about: OutputMetadata) -> None:
         if record.worth_showing(self.state):
             for bundle, own in self.outputs(about, 1):
                 show(bundle, own)
 
-    def outputs(self, about: Json, slots: int) -> list[tuple[Json, Json]]:
+    def outputs(self, about: OutputMetadata, slots: int) -> list[tuple[Json, OutputMetadata]]:
         """The record, in `slots` outputs if it can be. `skip` counts the lines of text around the answer."""
         head, body = record.head(self.state), self.answer.bundles()
         foot = record.foot(self.state, self.answer)
-        groups = [[bundle] for bundle in body]
-        if head:
-            if len(groups) >= slots and "text/markdown" in body[0]:
-                groups[0].insert(0, head)
+        groups = _group(head, body, foot, slots)
+        outputs = []
+        for group in groups:
+            own: OutputMetadata = {}
+            head_lines = foot_lines = 0
+            if group is groups[0]:
+                head_lines = record.lines(head)
+            if group is groups[-1]:
+                foot_lines = record.lines(foot)
+                own.update(about)
+            own["skip"] = [head_lines, foot_lines]
+            if len(group) == 1:
+                outputs.append((group[0], own))
             else:
-                groups.insert(0, [head])
-        elif (
-            len(groups) > 1 and len(groups) + 1 == slots
-        ):  # leave the segments of a long answer where they are
-            groups.insert(0, [{}])
-        if len(groups) >= slots and "text/markdown" in groups[-1][-1]:
-            groups[-1].append(foot)
-        else:
-            groups.append([foot])
+                outputs.append((record.join(*group), own))
+        return outputs
 
-        def output(group: list[Json]) -> tuple[Json, Json]:
-            skip = [record.lines(part) * any(part is p for p in group) for part in (head, foot)]
-            own: Json = (about if skip[1] else {}) | {"skip": skip}
-            return (group[0] if len(group) == 1 else record.join(*group)), own
 
-        return [output(group) for group in groups]
+def _group(head: Json, body: list[Json], foot: Json, slots: int) -> list[list[Json]]:
+    """The parts of each output. The head and the foot join the text beside them, unless a slot is free for them."""
+    groups = [[bundle] for bundle in body]
+    if head and len(groups) >= slots and "text/markdown" in body[0]:
+        groups[0].insert(0, head)
+    elif head:
+        groups.insert(0, [head])
+    elif len(groups) > 1 and len(groups) + 1 == slots:
+        groups.insert(0, [{}])  # leaves the segments of a long answer where they are
+    if len(groups) >= slots and "text/markdown" in groups[-1][-1]:
+        groups[-1].append(foot)
+    else:
+        groups.append([foot])
+    return groups
 
 
 class LiveView(FinalView):
@@ -139,19 +164,28 @@ class LiveView(FinalView):
             if bundles:  # until then there is no pause, so the first delta shows at once
                 self._due = now + max(INTERVAL, len(bundles[-1]["text/plain"]) / BYTES_PER_SECOND)
 
-    def finish(self, about: Json) -> None:
-        shown = record.worth_showing(self.state)
-        self._fill(self.outputs(about, max(1, len(self._slots))) if shown else [], first=0)
+    def finish(self, about: OutputMetadata) -> None:
+        outputs = []
+        if record.worth_showing(self.state):
+            outputs = self.outputs(about, max(1, len(self._slots)))
+        self._fill(outputs, first=0)
         if self._widget is not None:
             close_widget(self._widget)
 
-    def _fill(self, outputs: list[tuple[Json, Json]], first: int) -> None:
-        self._slots += [Slot() for _ in range(first + len(outputs) - len(self._slots))]
+    def _fill(self, outputs: list[tuple[Json, OutputMetadata]], first: int) -> None:
+        """Puts the outputs in the slots from `first` on, and empties the slots that are left over."""
+        while len(self._slots) < first + len(outputs):
+            self._slots.append(Slot())
         for number, slot in enumerate(self._slots[first:]):
-            slot.put(*(outputs[number] if number < len(outputs) else ({}, {})))
+            if number < len(outputs):
+                slot.put(*outputs[number])
+            else:
+                slot.put({}, {})
 
 
 class TerminalView(View):
+    """Text that is only ever added to: each step once it has ended, and the answer as it streams."""
+
     def __init__(self, state: TurnState) -> None:
         super().__init__(state)
         self._rows = 0
@@ -186,7 +220,7 @@ class TerminalView(View):
             print(markup.plain(text[self._written :]), end="", flush=True)
             self._written, self._line_open = len(text), not text.endswith("\n")
 
-    def finish(self, about: Json) -> None:
+    def finish(self, about: OutputMetadata) -> None:
         if not record.worth_showing(self.state):
             return
         self.tick()
@@ -194,10 +228,16 @@ class TerminalView(View):
             if block.get("type") != "text":
                 self._line(media.describe(block))
         answer = Answer(self.state)
-        for bundle in answer.bundles() * bool(self.state.progress):
-            self._line(bundle["text/plain"])
+        bundles = answer.bundles()  # also finds the sources, which the foot lists
+        if self.state.progress:
+            for bundle in bundles:
+                self._line(bundle["text/plain"])
         self._line(record.foot(self.state, answer)["text/plain"])
 
     def _line(self, text: str) -> None:
-        print("\n" * self._line_open + (f"\x1b[2m{text}\x1b[0m" if sys.stdout.isatty() else text), flush=True)
+        if sys.stdout.isatty():
+            text = f"\x1b[2m{text}\x1b[0m"  # dim
+        if self._line_open:
+            text = "\n" + text
+        print(text, flush=True)
         self._line_open = False

@@ -31,7 +31,7 @@ export type Request =
   | { kind: 'cancel'; version: number; job: string };
 
 /** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
-export type OutputMetadata = { turn?: string; job?: string; skip?: [number, number] };
+export type OutputMetadata = { turn?: string; job?: string; private?: boolean; skip?: [number, number] };
 
 export type Output = { data: Record<string, string>; metadata: { [NAME]?: OutputMetadata } };
 
@@ -41,6 +41,8 @@ export interface TurnRow {
   id: string;
   cell: string;
   chain: string;
+  /** Whether its chain is the one in use. */
+  current: boolean;
   depth: number;
   prompt: string;
   marks: TurnMark[];
@@ -62,6 +64,7 @@ export interface JobRow {
   cell: string;
   who: string;
   time: string;
+  tokens: number;
 }
 
 export interface RosterEntry {
