@@ -22,11 +22,9 @@ STATS = {"requests": 0, "bytes": 0, "tokens": 0}
 
 
 def order(prompt: str) -> Json:
-    asked = (
-        {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)", prompt[-2000:])}
-        if "calls=" not in prompt
-        else {}
-    )
+    asked = {}
+    if "calls=" not in prompt:
+        asked = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)", prompt[-2000:])}
     size = int(asked.get("size", 400))
     text = "".join(PARAGRAPH.format(n=n) for n in range(size // 90 + 1))[:size]
     reply = {"say": text, "chunks": int(asked.get("deltas", 20)), "delay": asked.get("delay", 0)}
@@ -57,9 +55,9 @@ async def generate(request: HttpRequest) -> Response:
     await asyncio.sleep(reply["delay"])
 
     def chunk(text: str, last: bool) -> Json:
-        candidate = {"content": {"role": "model", "parts": [{"text": text}]}} | (
-            {"finishReason": "STOP"} if last else {}
-        )
+        candidate: Json = {"content": {"role": "model", "parts": [{"text": text}]}}
+        if last:
+            candidate["finishReason"] = "STOP"
         usage = {"promptTokenCount": 9, "candidatesTokenCount": 9, "totalTokenCount": 18}
         return {"candidates": [candidate], "usageMetadata": usage}
 

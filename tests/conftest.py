@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from harness import TOKEN, Kernel, clean_environment
 from hypothesis import settings
@@ -24,6 +26,12 @@ def server():
         running.requests, running.bodies = running.service.requests, running.service.bodies
         running.quirks = running.service.quirks
         yield running
+
+
+@pytest.fixture
+def gate():
+    """Holds the replies of the rules that carry it, until the test calls `gate.set()`."""
+    return threading.Event()
 
 
 @pytest.fixture

@@ -59,6 +59,10 @@ class Run:
         return [output["data"][kind] for output in self.outputs if kind in output["data"]]
 
     @property
+    def has_begun(self):
+        return any(message["msg_type"] == "execute_input" for message in self.messages)
+
+    @property
     def text(self):
         return "\n".join(self.data("text/plain"))
 

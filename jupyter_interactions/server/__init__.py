@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .models import fetch_model
 from .process import ServerProcess
+from .weights import fetch_model
 
 if TYPE_CHECKING:
     from .hosting import Server, make_source

@@ -1,4 +1,4 @@
-"""The child process of `ServerProcess`: reads its source from stdin, and serves until stdin closes."""
+"""The child process of `ServerProcess`: reads the arguments of `make_source` from stdin, and serves until stdin closes."""
 
 import json
 import os

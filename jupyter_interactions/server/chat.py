@@ -1,13 +1,15 @@
 """Answers from a local model, through any chat-completions endpoint."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
+from typing import Literal
 
 import httpx2
 
 from ..api.sse import EventReader
 from ..steps import Json, estimate_tokens, text_in
-from .source import Answer, Refusal, Request, call_pieces, usage
+from .answers import Answer, AnswerRequest, EndStatus, call_pieces, usage
+from .refusals import Refusal
 
 _SAMPLING = {
     "max_output_tokens": "max_tokens",
@@ -22,21 +24,26 @@ def _lacks(feature: str) -> Refusal:
 
 
 class ChatModel:
+    """An answer source that translates each request to chat completions, and the reply back to steps."""
+
     signs = False
 
-    def __init__(self, url: str, model: str, key: str = "") -> None:
+    def __init__(self, url: str, model: str, key: str | None = None) -> None:
         self.label = f"local {model}"
         self._model = model
         self._url = url.rstrip("/").removesuffix("/chat/completions")
         if httpx2.URL(self._url).path == "/":
             self._url += "/v1"
+        headers = {}
+        if key:
+            headers["authorization"] = f"Bearer {key}"
         self._http = httpx2.AsyncClient(
-            headers={"authorization": f"Bearer {key}"} if key else {},
+            headers=headers,
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=False,  # a proxy would take the data off the machine
         )
 
-    async def answer(self, request: Request) -> Answer:
+    async def answer(self, request: AnswerRequest) -> Answer:
         body = chat_request(request) | {"model": self._model}
         try:
             call = self._http.build_request("POST", self._url + "/chat/completions", json=body)
@@ -46,12 +53,14 @@ class ChatModel:
             raise Refusal(502, message) from None
         if response.status_code != 200:
             detail = (await response.aread()).decode(errors="replace")
-            status = response.status_code if response.status_code in (400, 404, 429, 503) else 502
+            status = response.status_code
+            if status not in (400, 404, 429, 503):
+                status = 502
             raise Refusal(status, f"The local model's server says: {detail}")
         return Answer(_pieces(response, request))
 
 
-def chat_request(request: Request) -> Json:
+def chat_request(request: AnswerRequest) -> Json:
     body = request.body
     config = body.get("generation_config") or {}
     if "thinking_level" in config:
@@ -81,8 +90,10 @@ def chat_request(request: Request) -> Json:
                 "type": "json_schema",
                 "json_schema": {"name": "answer", "schema": schema},
             }
-    messages = [{"role": "system", "content": system.strip()}] if system else []
-    return chat | {"messages": messages + _messages(request.history)}
+    messages = _messages(request.history)
+    if system:
+        messages.insert(0, {"role": "system", "content": system.strip()})
+    return chat | {"messages": messages}
 
 
 def _messages(history: list[Json]) -> list[Json]:
@@ -110,51 +121,75 @@ def _messages(history: list[Json]) -> list[Json]:
     return messages
 
 
-async def _pieces(response: httpx2.Response, request: Request) -> AsyncGenerator[Json, None]:
-    reader, current, finish, written = EventReader(), "", "", 0
-    calls: list[Json] = []
-    counts: Json = {}
+async def _pieces(response: httpx2.Response, request: AnswerRequest) -> AsyncGenerator[Json, None]:
+    reader = EventReader()
+    completion = _Completion()
     try:
         async for data in response.aiter_bytes():
             for chunk in reader.feed(data):
-                if "error" in chunk or chunk.get("event_type") == "malformed":
-                    raise RuntimeError(f"The local model failed: {chunk.get('error', 'unreadable event')}")
-                counts = chunk.get("usage") or counts
-                for choice in chunk.get("choices") or ():
-                    delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
-                    thought = delta.get("reasoning_content") or delta.get("reasoning")
-                    for kind, text in (("thought", thought), ("model_output", delta.get("content"))):
-                        if not text:
-                            continue
-                        if kind != current:
-                            current = kind
-                            yield {"step": {"type": kind}}
-                        block = {"text": text, "type": "text"}
-                        written += estimate_tokens(text)
-                        yield {
-                            "delta": {"content": block, "type": "thought_summary"}
-                            if kind == "thought"
-                            else block
-                        }
-                    _collect(calls, delta.get("tool_calls") or [])
+                for piece in completion.take(chunk):
+                    yield piece
     finally:
         await response.aclose()
-    if not finish:
-        raise RuntimeError("The local model stopped before its answer was complete.")
-    calls = [] if finish == "length" else calls
-    for call in calls:
-        for piece in call_pieces(call["name"], json.loads(call["arguments"] or "{}")):
-            yield piece
-    status = "incomplete" if finish == "length" else "requires_action" if calls else "completed"
-    read = counts.get("prompt_tokens") or estimate_tokens(request.history)
-    yield {"end": {"status": status, "usage": usage(read, counts.get("completion_tokens", written))}}
+    for piece in completion.last_pieces(request):
+        yield piece
 
 
-def _collect(calls: list[Json], parts: list[Json]) -> None:
-    """A part with a name starts a call; later parts add to the arguments of the call with their index."""
-    for part in parts:
+class _Completion:
+    """One streamed chat completion. Its text becomes pieces at once, and its calls when they are whole."""
+
+    def __init__(self) -> None:
+        self._open_step: str | None = None
+        self._finish_reason: str | None = None
+        self._calls: list[Json] = []
+        self._reported_usage: Json = {}
+        self._estimated_output = 0
+
+    def take(self, chunk: Json) -> Iterator[Json]:
+        if "error" in chunk or chunk.get("event_type") == "malformed":
+            raise RuntimeError(f"The local model failed: {chunk.get('error', 'unreadable event')}")
+        if chunk.get("usage"):
+            self._reported_usage = chunk["usage"]
+        for choice in chunk.get("choices") or ():
+            if choice.get("finish_reason"):
+                self._finish_reason = choice["finish_reason"]
+            delta = choice.get("delta") or {}
+            if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+                yield from self._text_pieces("thought", thought)
+            if text := delta.get("content"):
+                yield from self._text_pieces("model_output", text)
+            for part in delta.get("tool_calls") or ():
+                self._add_to_call(part)
+
+    def last_pieces(self, request: AnswerRequest) -> Iterator[Json]:
+        if self._finish_reason is None:
+            raise RuntimeError("The local model stopped before its answer was complete.")
+        status: EndStatus = "completed"
+        if self._finish_reason == "length":
+            status = "incomplete"
+        elif self._calls:
+            status = "requires_action"
+            for call in self._calls:
+                yield from call_pieces(call["name"], json.loads(call["arguments"] or "{}"))
+        read = self._reported_usage.get("prompt_tokens") or estimate_tokens(request.history)
+        written = self._reported_usage.get("completion_tokens", self._estimated_output)
+        yield {"end": {"status": status, "usage": usage(read, written)}}
+
+    def _text_pieces(self, kind: Literal["thought", "model_output"], text: str) -> Iterator[Json]:
+        if kind != self._open_step:
+            self._open_step = kind
+            yield {"step": {"type": kind}}
+        self._estimated_output += estimate_tokens(text)
+        block = {"text": text, "type": "text"}
+        if kind == "thought":
+            yield {"delta": {"content": block, "type": "thought_summary"}}
+        else:
+            yield {"delta": block}
+
+    def _add_to_call(self, part: Json) -> None:
+        """A part with a name starts a call; later parts add to the arguments of the call with their index."""
         function = part.get("function") or {}
         if function.get("name"):
-            calls.append({"index": part.get("index"), "name": function["name"], "arguments": ""})
-        call = next(call for call in reversed(calls) if call["index"] == part.get("index"))
+            self._calls.append({"index": part.get("index"), "name": function["name"], "arguments": ""})
+        call = next(call for call in reversed(self._calls) if call["index"] == part.get("index"))
         call["arguments"] += function.get("arguments") or ""

@@ -4,24 +4,29 @@ import logging
 import secrets
 import socket
 import threading
-from typing import Any
+from typing import Any, Literal
 
 import uvicorn
+from starlette.middleware import Middleware
 
 from ..errors import SetupError
+from .answers import AnswerSource
 from .app import make_app
 from .chat import ChatModel
-from .models import fetch_model
-from .quirks import Quirks
+from .quirks import Quirks, QuirksMiddleware, ServiceWithQuirks
 from .script import Script
-from .service import Service
-from .source import Source
-from .streaming import Reset
+from .streaming import ConnectionReset
+from .weights import fetch_model
 
 CONTEXT_TOKENS = 16_384
-logging.getLogger("uvicorn.error").addFilter(
-    lambda record: not (record.exc_info and record.exc_info[0] is Reset)
-)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """A connection that was reset on purpose is no error of the server."""
+    return not record.exc_info or record.exc_info[0] is not ConnectionReset
+
+
+logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
 
 
 class Server:
@@ -29,14 +34,14 @@ class Server:
 
     def __init__(
         self,
-        source: Source,
+        source: AnswerSource,
         quirks: Quirks | None = None,
         *,
         port: int = 0,
-        token: str = "",
+        token: str | None = None,
         remember: int = 0,
     ) -> None:
-        self.service = Service(source, quirks or Quirks(), remember=remember)
+        self.service = ServiceWithQuirks(source, quirks or Quirks(), remember=remember)
         self.token = token or secrets.token_urlsafe(24)
         try:
             self._socket = socket.create_server(("127.0.0.1", port), backlog=1024)
@@ -44,7 +49,7 @@ class Server:
             raise SetupError(f"Port {port} cannot be used ({error}). Choose another with --port.") from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
-        self.app = make_app(self.service, self.token)
+        self.app = make_app(self.service, self.token, Middleware(QuirksMiddleware, self.service))
         config = uvicorn.Config(
             self.app,
             log_config=None,
@@ -66,11 +71,16 @@ class Server:
         self._socket.close()
 
 
-def make_source(kind: str, source: str, url: str = "") -> Source:
+def make_source(kind: Literal["scripted", "local"], name: str | None, url: str | None = None) -> AnswerSource:
     """`scripted` with a script's path or none; `local` with a model, and its server's URL if it has one."""
     if kind == "scripted":
-        return Script.load(source) if source else Script()
-    return ChatModel(url, source) if url else _LlamaModel(source)
+        if name:
+            return Script.load(name)
+        return Script()
+    model = name or ""
+    if url:
+        return ChatModel(url, model)
+    return _LlamaModel(model)
 
 
 class _LlamaModel(ChatModel):

@@ -10,9 +10,10 @@ from ..steps import clip
 
 
 class ServerProcess:
-    """Ends when it is closed, or when its parent dies."""
+    """A server that runs in a child process. It ends when it is closed, or when its parent dies."""
 
-    def __init__(self, kind: str, source: str, url: str = "") -> None:
+    def __init__(self, kind: str, name: str | None, url: str | None = None) -> None:
+        """The arguments are those of `make_source`."""
         with tempfile.TemporaryFile() as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __package__],
@@ -23,7 +24,7 @@ class ServerProcess:
                 creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
             assert self._process.stdin and self._process.stdout
-            self._process.stdin.write(json.dumps([kind, source, url]).encode() + b"\n")
+            self._process.stdin.write(json.dumps([kind, name, url]).encode() + b"\n")
             self._process.stdin.flush()
             reply = json.loads(self._process.stdout.readline() or "{}")
             if "url" not in reply:

@@ -1,31 +1,27 @@
 """Answers from a script, with faults on request. docs/server.md describes the format."""
 
-import asyncio
-import json
+import math
 import re
-import secrets
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from ..errors import SetupError, did_you_mean
-from ..steps import Json, clip, estimate_tokens, text_in
-from ..text_files import decode
+from ..api.models import EMBEDDED
+from ..steps import Json
+from .answers import Answer, AnswerRequest
+from .refusals import Refusal
 from .scripted_agents import agent_reply
-from .source import Answer, Refusal, Request, call_pieces, usage
-from .streaming import STREAM_FAULTS
+from .scripted_reply import ScriptedReply, result_rounds
+from .streaming import FAULT_KINDS, STALL_SECONDS, StreamFault
 
-_MATCHING = {"when", "system", "agent", "times"}
-_REPLYING = {
-    "think", "steps", "say", "json", "annotations", "after", "call", "then", "files",
-    "delay", "pace", "chunks", "hops", "status", "usage", "fault",
-}  # fmt: skip
-_MODEL = re.compile(r"local|scripted|(gemini|gemma)-(?!1\.|2\.0).*(flash|pro|\d-[a-z]+).*")
+_PLAUSIBLE_MODEL = re.compile(r"(gemini|gemma)-(?!1\.|2\.0).*(flash|pro|\d-[a-z]+).*")
+"""The ids that a script answers for. Any other is not found, as a mistyped one would be at Google."""
 
-Rule = Json | Callable[[Request], Json | None]
+Rule = Json | Callable[[AnswerRequest], Json | None]
 
 
 class Script:
+    """An answer source that replies as the first matching rule says, or else with a placeholder."""
+
     label = "scripted"
     signs = True
 
@@ -35,30 +31,23 @@ class Script:
 
     @classmethod
     def load(cls, path: str | Path) -> "Script":
-        try:
-            file = decode(Path(path).read_bytes())
-            rules = file and json.loads(file.text)
-            if not isinstance(rules, list):
-                raise ValueError("it must be a list of rules")
-            for rule in rules:
-                _check(rule, _MATCHING | _REPLYING)
-        except (OSError, ValueError, TypeError, re.error) as error:
-            raise SetupError(f"The script {path} cannot be used: {error}. See docs/server.md.") from None
-        return cls(rules)
+        from .script_file import read_rules  # a server with no file does not wait for Pydantic
 
-    async def answer(self, request: Request) -> Answer:
+        return cls(list(read_rules(path)))
+
+    async def answer(self, request: AnswerRequest) -> Answer:
         model = request.body.get("model", "scripted")
-        if not _MODEL.fullmatch(model):
+        if model not in EMBEDDED and not _PLAUSIBLE_MODEL.fullmatch(model):
             raise Refusal(404, f"Model '{model}' not found.")
         reply = self._reply(request)
         fault = reply.get("fault") or {}
         if "status" in fault:
             raise Refusal(
-                fault["status"], fault.get("message", ""), body=fault.get("body"), wait=fault.get("wait")
+                fault["status"], fault.get("message"), body=fault.get("body"), wait=fault.get("wait")
             )
-        return Answer(_perform(reply, request), fault)
+        return Answer(ScriptedReply(reply, request).pieces(), _stream_fault(fault))
 
-    def _reply(self, request: Request) -> Json:
+    def _reply(self, request: AnswerRequest) -> Json:
         for rule in self.rules:
             if callable(rule):
                 if (reply := rule(request)) is not None:
@@ -66,28 +55,13 @@ class Script:
             elif _matches(rule, request):
                 if "times" in rule:
                     rule["times"] -= 1
-                reply = rule
-                for _ in _results(request):
-                    reply = reply.get("then") or (reply if "fault" in reply else {})
-                return reply
-        return agent_reply(request) if "agent" in request.body else {}
+                return _reply_after(len(result_rounds(request)), rule)
+        if "agent" in request.body:
+            return agent_reply(request)
+        return {}
 
 
-def _check(rule: Any, known: set[str]) -> None:
-    if not isinstance(rule, dict):
-        raise ValueError(f"a rule must be an object, not {rule!r}")
-    for name in rule.keys() - known:
-        raise ValueError(f"a rule has the unknown key {name!r}{did_you_mean(name, known)}")
-    for name in ("when", "system", "agent"):
-        re.compile(rule.get(name, ""))
-    kind = dict(rule.get("fault", {})).get("kind", "cut")
-    if kind not in STREAM_FAULTS:
-        raise ValueError(f"a fault's kind is one of {', '.join(STREAM_FAULTS)}, not {kind!r}")
-    if "then" in rule:
-        _check(rule["then"], _REPLYING)
-
-
-def _matches(rule: Json, request: Request) -> bool:
+def _matches(rule: Json, request: AnswerRequest) -> bool:
     texts = {
         "when": request.prompt,
         "system": request.body.get("system_instruction", ""),
@@ -97,103 +71,24 @@ def _matches(rule: Json, request: Request) -> bool:
     return found and rule.get("times", 1) > 0
 
 
-def _results(request: Request) -> list[list[Json]]:
-    """The rounds of function results since the user last spoke."""
-    rounds: list[list[Json]] = []
-    previous = ""
-    for step in request.history:
-        if step["type"] == "user_input":
-            rounds.clear()
-        elif step["type"] == "function_result" and "is_error" in step:
-            rounds += [] if previous == "function_result" else [[]]
-            rounds[-1].append(step)
-        previous = step["type"]
-    return rounds
+def _reply_after(rounds: int, rule: Json) -> Json:
+    """Follows `then` once for each round of results. With no `then`, only a reply with a fault is repeated."""
+    reply = rule
+    for _ in range(rounds):
+        if reply.get("then"):
+            reply = reply["then"]
+        elif "fault" not in reply:
+            return {}
+    return reply
 
 
-def _text(reply: Json, request: Request) -> str:
-    schema = (request.body.get("response_format") or {}).get("schema")
-    results = "\n".join(text_in(step["result"]) for step in (_results(request) or [[]])[-1])
-    if "json" in reply:
-        return json.dumps(reply["json"], ensure_ascii=False)
-    if "say" in reply:
-        return str(reply["say"]).replace("{result}", results)
-    if "call" in reply or "steps" in reply:
-        return ""
-    if request.body.get("response_format"):
-        return json.dumps(_example(schema or {"type": "object"}, schema or {}))
-    return f"A scripted answer to: {clip(results or request.prompt, 200)}"
-
-
-def _example(schema: Json, root: Json, depth: int = 0) -> Any:
-    """A plain value that fits a JSON schema."""
-    if "$ref" in schema:
-        return _example(root["$defs"][schema["$ref"].rpartition("/")[2]], root, depth + 1)
-    if choices := schema.get("anyOf") or schema.get("oneOf"):
-        return _example(choices[-1 if depth > 3 else 0], root, depth)
-    if "const" in schema or "enum" in schema:
-        return schema.get("enum", [schema.get("const")])[0]
-    kind = schema.get("type", "null")
-    if kind == "object":
-        return {name: _example(part, root, depth) for name, part in schema.get("properties", {}).items()}
-    if kind == "array":
-        items = schema.get("prefixItems") or [schema.get("items", {})] * schema.get("minItems", depth < 3)
-        return [_example(item, root, depth) for item in items]
-    number = schema.get("minimum", 1)
-    return {"string": "scripted", "integer": number, "number": number, "boolean": True}.get(kind)
-
-
-def _slices(text: str, count: int) -> Iterator[str]:
-    count = min(count, len(text))
-    return (text[len(text) * n // count : len(text) * (n + 1) // count] for n in range(count))
-
-
-async def _perform(reply: Json, request: Request) -> AsyncGenerator[Json, None]:
-    async def pause() -> None:
-        if reply.get("pace"):
-            await asyncio.sleep(reply["pace"])
-
-    await asyncio.sleep(reply.get("delay", 0))
-    config = request.body.get("generation_config") or request.body.get("agent_config") or {}
-    thoughts = [reply["think"]] if isinstance(reply.get("think"), str) else reply.get("think", [])
-    for thought in thoughts or [""]:
-        yield {"step": {"type": "thought"}}
-        if thought and (config.get("thinking_summaries") == "auto" or "environment" in request.body):
-            yield {"delta": {"content": {"text": thought, "type": "text"}, "type": "thought_summary"}}
-            await pause()
-        yield {"delta": {"signature": secrets.token_hex(12), "type": "thought_signature"}}
-    for step in reply.get("steps", ()):
-        yield {"step": step}
-        await pause()
-    request.files.update({path: text.encode() for path, text in reply.get("files", {}).items()})
-
-    text, end = _text(reply, request), {"status": "completed"}
-    if hops := reply.get("hops"):
-        hop = int(request.body.get("continuation_token", "0"))
-        text = list(_slices(text, hops))[hop]
-        if hop + 1 < hops:
-            end = {"status": "requires_continuation", "continuation_token": str(hop + 1)}
-    if estimate_tokens(text) > config.get("max_output_tokens", float("inf")):
-        text, end = text[: config["max_output_tokens"] * 4], {"status": "incomplete"}
-    if text:
-        yield {"step": {"type": "model_output"}}
-        for piece in _slices(text, reply.get("chunks") or len(text) // 40 + 1):
-            yield {"delta": {"text": piece, "type": "text"}}
-            await pause()
-        if "annotations" in reply:
-            yield {"delta": {"annotations": reply["annotations"], "type": "text_annotation_delta"}}
-    for step in reply.get("after", ()):
-        yield {"step": step}
-    for call in reply.get("call", ()):
-        for part in call_pieces(call["name"], call.get("arguments", {})):
-            yield part
-        end = {"status": "requires_action"}
-
-    seen = [request.history, request.body.get("system_instruction"), request.body.get("tools")]
-    counts = {
-        "input": estimate_tokens(seen),
-        "output": estimate_tokens([text, reply.get("call")]),
-        "thought": estimate_tokens(thoughts),
-    }
-    status = {"status": reply["status"]} if "status" in reply else {}
-    yield {"end": end | status | {"usage": usage(**counts | reply.get("usage", {}))}}
+def _stream_fault(fault: Json) -> StreamFault | None:
+    if fault.get("kind") not in FAULT_KINDS:
+        return None
+    return StreamFault(
+        fault["kind"],
+        after_events=fault.get("after", math.inf),
+        after_bytes=fault.get("after_bytes", math.inf),
+        error={name: fault[name] for name in ("message", "code") if name in fault},
+        stall_seconds=fault.get("seconds", STALL_SECONDS),
+    )

@@ -1,61 +1,60 @@
-"""The service's state and rules, apart from HTTP."""
+"""The service's state and behaviour, apart from HTTP."""
 
-import asyncio
-import time
 from collections import deque
 from typing import Any
 
 from ..steps import Json
 from . import rules
-from .quirks import Quirks
+from .answers import AnswerRequest, AnswerSource
+from .refusals import NO_ACCESS_TO_FILE, Refusal
 from .run import Run
-from .sandboxes import Workshop
-from .source import Refusal, Request, Source
+from .sandboxes import Sandboxes
+from .streaming import StreamFault
+
+NOT_STREAMABLE = "This interaction does not support streaming."
+NOT_CANCELLABLE = "Only a running background interaction can be cancelled."
+
+
+class UnknownParent(Refusal):
+    """The `previous_interaction_id` names no stored interaction."""
 
 
 class Service:
-    def __init__(self, source: Source, quirks: Quirks, *, remember: int = 0) -> None:
+    """Holds the interactions, files and sandboxes, and starts a run for each request that it accepts."""
+
+    def __init__(self, source: AnswerSource, *, remember: int = 0) -> None:
         self.source = source
-        self.quirks = quirks
         self.runs: dict[str, Run] = {}
         self.files: dict[str, bytes] = {}
-        self.workshop = Workshop()
+        self.sandboxes = Sandboxes()
         self.bodies: deque[Json] = deque(maxlen=remember)
         """The latest bodies of create, refused ones too."""
-        self.requests: deque[Request] = deque(maxlen=remember)
+        self.requests: deque[AnswerRequest] = deque(maxlen=remember)
         """The latest requests that reached the source."""
-        self._allowance = (0.0, float("-inf"))
 
-    async def create(self, body: Any, size: int) -> tuple[Run, Json]:
-        """Start a run. Returns it with the fault that its stream should show."""
+    async def create(self, body: Any, size: int) -> tuple[Run, StreamFault | None]:
+        """Start a run. Returns it with the fault that a script wants in its stream."""
         self.bodies.append(body)
         rules.check_request(body)
-        self._limit_rate()
         steps = rules.input_steps(body.get("input"))
-        parent = self._parent(body)
-        before = parent.history() if parent else []
-        if self.quirks.reject_signatures and any(step.get("signature") for step in steps):
-            raise Refusal(400, "Corrupted thought signature.")
+        parent = self.find_parent(body)
+        before = []
+        if parent:
+            before = parent.history()
         rules.check_history(before, steps, signed=self.source.signs)
-        for block in (block for step in (*before, *steps) for block in step.get("content") or ()):
-            _, uploaded, id = block.get("uri", "").partition("/v1beta/files/")
-            if uploaded and id not in self.files:
-                raise Refusal(403, "You do not have permission to access the File or it may not exist.")
-        if (
-            parent
-            and "environment" in body
-            and "environment" in parent.body
-            and body.get("tools") != parent.body.get("tools")
-        ):
+        request = AnswerRequest(body, [*before, *steps], size)
+        self._check_files(request.history)
+        if parent and _changes_sandbox_tools(body, parent.body):
             raise Refusal(400)
-        sandbox = self.workshop.enter(body)
-        request = Request(body, [*before, *steps], size, sandbox.files if sandbox else {})
+
+        sandbox_id = None
+        if sandbox := self.sandboxes.for_request(body):
+            sandbox_id = sandbox.id
+            request.files = sandbox.files
         self.requests.append(request)
         answer = await self.source.answer(request)
-        run = Run(
-            body, steps, parent, self.source.label, **({"environment_id": sandbox.id} if sandbox else {})
-        )
-        run.start(answer, event_ids=bool(body.get("background")) and self.quirks.event_ids and not sandbox)
+        run = Run(body, steps, parent, self.source.label, sandbox_id)
+        run.start(answer)
         if run.id:
             self.runs[run.id] = run
         return run, answer.fault
@@ -65,36 +64,40 @@ class Service:
             raise Refusal(404)
         return self.runs[id]
 
-    def cancel(self, id: str) -> Run:
+    def find_streamable(self, id: str) -> Run:
         run = self.find(id)
-        if self.quirks.refuse_cancel or run.accumulator.done or not run.body.get("background"):
-            raise Refusal(400, "Only a running background interaction can be cancelled.")
-        if self.quirks.cancel_lag:
-            asyncio.get_running_loop().call_later(self.quirks.cancel_lag, run.cancel)
-        else:
-            run.cancel()
+        if not run.is_background:
+            raise Refusal(400, NOT_STREAMABLE)
         return run
 
-    def delete(self, id: str) -> None:
-        if self.quirks.delete_status:
-            raise Refusal(self.quirks.delete_status, "The interaction cannot be deleted now.")
-        del self.runs[self.find(id).id]
+    def find_cancellable(self, id: str) -> Run:
+        run = self.find(id)
+        if run.accumulator.done or not run.is_background:
+            raise Refusal(400, NOT_CANCELLABLE)
+        return run
 
-    def _parent(self, body: Json) -> Run | None:
+    def find_parent(self, body: Json) -> Run | None:
         if "previous_interaction_id" not in body:
             return None
         parent = self.runs.get(body["previous_interaction_id"])
         if parent is None:
-            raise Refusal(self.quirks.gone_status)
+            raise UnknownParent(400)
         if parent.accumulator.status in ("in_progress", "cancelled", "failed"):
             raise Refusal(400)
         return parent
 
-    def _limit_rate(self) -> None:
-        if rate := self.quirks.requests_per_minute / 60:
-            left, then = self._allowance
-            now = time.monotonic()
-            left = min(max(rate, 1.0), left + (now - then) * rate)
-            self._allowance = (left - (left >= 1), now)
-            if left < 1:
-                raise Refusal(429, "Resource has been exhausted (e.g. check quota).")
+    def delete(self, id: str) -> None:
+        self.find(id)
+        del self.runs[id]
+
+    def _check_files(self, history: list[Json]) -> None:
+        for step in history:
+            for block in step.get("content") or ():
+                _, is_uploaded, id = block.get("uri", "").partition("/v1beta/files/")
+                if is_uploaded and id not in self.files:
+                    raise Refusal(403, NO_ACCESS_TO_FILE)
+
+
+def _changes_sandbox_tools(body: Json, parent_body: Json) -> bool:
+    both_in_sandbox = "environment" in body and "environment" in parent_body
+    return both_in_sandbox and body.get("tools") != parent_body.get("tools")

@@ -13,7 +13,7 @@ def invoke(name, prompt="the task"):
     return call("invoke_agent", agent_name=name, prompt=prompt)
 
 
-def test_the_main_agent_delegates_concurrently_and_only_reports_come_back(nb, server, home):
+def test_the_main_agent_delegates_concurrently_and_only_reports_come_back(nb, server, home, gate):
     write(
         nb.folder,
         agent_file("a", "tools: [read_file]", "model: gemini-2.0-flash")
@@ -35,14 +35,16 @@ def test_the_main_agent_delegates_concurrently_and_only_reports_come_back(nb, se
             "system": "^You are a",
             "call": [call("read_file", file_path="big.txt"), invoke("b")],
             "think": "**Peeking**",
-            "then": {"say": "report a", "delay": 1},
+            "then": {"say": "report a", "gate": gate},
         },
-        {"system": "^You are b", "say": "report b", "delay": 1},
+        {"system": "^You are b", "say": "report b", "gate": gate},
         {"when": "go", "call": [invoke("a"), invoke("b")]},
     ]
     nb.run("%gemini -m gemini-pro-latest earlier")
     run = nb.start("%agent go")
     nb.until(lambda: "Peeking" in nb.widget_text() and "@<" not in nb.widget_text())
+    nb.until(lambda: len(server.requests) == 5)  # two of the main agent, two of a, and one of b
+    gate.set()
     nb.finish(run)
     main, a, b = (
         server.requests[-1],
@@ -53,11 +55,9 @@ def test_the_main_agent_delegates_concurrently_and_only_reports_come_back(nb, se
             for n in "ab"
         ),
     )
-    assert (
-        results(server) == [("report a", False), ("report b", False)]
-        and said(main) == ["earlier", "go"]
-        and "bulk bulk" not in str(main.history)
-    )
+    assert results(server) == [("report a", False), ("report b", False)]
+    assert said(main) == ["earlier", "go"]
+    assert "bulk bulk" not in str(main.history)
     assert (said(a), declared(a.body), declared(b.body), a.body["model"]) == (
         ["the task"],
         ["read_file"],
@@ -69,21 +69,15 @@ def test_the_main_agent_delegates_concurrently_and_only_reports_come_back(nb, se
         text in system
         for text in ("About a.", "House style.", "Be kind. Be exact.", "I like tea.", "data_analyst")
     )
-    assert (
-        not any(text in system for text in ("Oxford", "SECRET", str(nb.folder)))
-        and "Be kind" in a.body["system_instruction"]
-    )
-    assert (
-        "kept out of the conversation" in run.markdown
-        and "retired or unknown" in run.text
-        and "no tool invoke_agent" in str(server.bodies)
-    )
+    assert not any(text in system for text in ("Oxford", "SECRET", str(nb.folder)))
+    assert "Be kind" in a.body["system_instruction"]
+    assert "kept out of the conversation" in run.markdown
+    assert "retired or unknown" in run.text
+    assert "no tool invoke_agent" in str(server.bodies)
     sent = len(server.bodies)
     nb.restart(GEMINI_API_KEY=None)
-    assert (
-        "replayed" in nb.run("%gemini -m gemini-pro-latest earlier\n%agent go").text
-        and len(server.bodies) == sent
-    )
+    assert "replayed" in nb.run("%gemini -m gemini-pro-latest earlier\n%agent go").text
+    assert len(server.bodies) == sent
 
 
 def test_a_direct_report_joins_the_conversation(nb, server):
@@ -123,7 +117,7 @@ def test_a_mention_makes_the_model_use_the_agent(nb, server):
     assert kinds == {"@generalist": "agent"}
 
 
-def test_limits_return_what_there_is_marked_as_cut_short(nb, server):
+def test_limits_return_what_there_is_marked_as_cut_short(nb, server, gate):
     write(nb.folder, agent_file("loops", "max_turns: 2") | agent_file("slow", "timeout_mins: 0.01"))
     server.rules += [
         lambda request: (
@@ -131,19 +125,17 @@ def test_limits_return_what_there_is_marked_as_cut_short(nb, server):
             if request.body["system_instruction"].startswith("You are loops")
             else None
         ),
-        {"system": "^You are slow", "say": "begun and more", "chunks": 2, "pace": 60},
+        {"system": "^You are slow", "say": "begun and more", "chunks": 2, "gate": gate, "gate_after": 1},
         {"when": "go", "call": [invoke("loops"), invoke("slow")]},
     ]
     assert "cut short" in nb.run("%agent go").text
     (loops, failed), (slow, too) = results(server)
-    assert (
-        failed
-        and too
-        and "2 turns" in loops
-        and "so far" in loops
-        and "CUT SHORT" in slow
-        and "begun" in slow
-    )
+    assert failed
+    assert too
+    assert "2 turns" in loops
+    assert "so far" in loops
+    assert "CUT SHORT" in slow
+    assert "begun" in slow
     assert sum(body["system_instruction"].startswith("You are loops") for body in server.bodies) == 2
     nb.run("from jupyter_interactions import ask; turn = ask('x', agent='loops')")
     assert nb.value("turn.status") == "incomplete"
@@ -161,10 +153,10 @@ def test_an_unknown_model_falls_back_and_replays(nb, server):
     assert "replayed" in nb.run("%agent @a x").text
 
 
-def test_privacy_budget_interrupt_and_background_cover_subagents(nb, server):
+def test_privacy_budget_interrupt_and_background_cover_subagents(nb, server, gate):
     write(nb.folder, agent_file("a"))
     server.rules += [
-        {"when": "^hang", "delay": 60},
+        {"when": "^hang", "gate": gate},
         {"when": "^go", "call": [invoke("a")]},
         {"when": "^stop", "call": [invoke("a", "hang")]},
     ]
@@ -176,10 +168,12 @@ def test_privacy_budget_interrupt_and_background_cover_subagents(nb, server):
     nb.until(lambda: len(server.bodies) == 8)
     started = time.monotonic()
     nb.interrupt()
-    assert nb.finish(run).error_name == "Interrupted" and time.monotonic() - started < 5
+    assert nb.finish(run).error_name == "Interrupted"
+    assert time.monotonic() - started < 5
     nb.restart(JUPYTER_INTERACTIONS_BUDGET="0.01")
     server.rules.insert(0, {"when": "^go on", "call": [invoke("a")], "usage": {"output": 10_000}})
-    assert "budget" in nb.fails("%agent go on") and len(server.bodies) == 9
+    assert "budget" in nb.fails("%agent go on")
+    assert len(server.bodies) == 9
 
 
 def test_parallel_approvals_queue_and_name_who_asks(nb, server):
@@ -225,18 +219,14 @@ def test_list_show_create_and_publish(nb, server):
     )
     assert "tools: [read_file, activate_skill]" in nb.run("%agent --create reader read my tables").text
     assert "left as it is" in nb.run("%agent --create reader read my tables").text
-    assert "already" in nb.fails("%agent --create reader something else") and "already" in nb.fails(
-        "%agent --create bad x"
-    )
-    assert (
-        "Reads: tables" in nb.run("%agent --show reader").text
-        and "Oxford" in nb.run("%agent --show style").text
-    )
+    assert "already" in nb.fails("%agent --create reader something else")
+    assert "already" in nb.fails("%agent --create bad x")
+    assert "Reads: tables" in nb.run("%agent --show reader").text
+    assert "Oxford" in nb.run("%agent --show style").text
     assert "line 4" in nb.fails("%agent @bad x")
-    assert "no network" in nb.run("%agent --publish reader").text and "already published" in nb.fails(
-        "%agent --publish reader"
-    )
-    published = server.service.workshop.agents["reader-managed"]
+    assert "no network" in nb.run("%agent --publish reader").text
+    assert "already published" in nb.fails("%agent --publish reader")
+    published = server.service.sandboxes.custom_agents["reader-managed"]
     assert [s["target"] for s in published["base_environment"]["sources"]] == [
         ".agents/skills/style/SKILL.md",
         ".agents/skills/style/words.txt",
@@ -254,6 +244,7 @@ def test_list_show_create_and_publish(nb, server):
     )
     assert "held 2 files" in nb.run("%agent @reader-managed go", stdin=False).text
     nb.run("%agent --unpublish reader")
-    assert not server.service.workshop.agents and "no agent" in nb.fails("%agent --unpublish reader")
+    assert not server.service.sandboxes.custom_agents
+    assert "no agent" in nb.fails("%agent --unpublish reader")
     write(nb.folder, {".gemini/settings.json": json.dumps({"agents": []})})
     assert "settings.json" in nb.fails("%agent @reader x")

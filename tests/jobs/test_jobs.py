@@ -1,30 +1,34 @@
 import re
+import threading
 import time
 
 import pytest
 from harness import WIDGET, said, until
 
 TEXT = "".join(f"word{n} " for n in range(60))
-SLOW = {"when": "slow", "say": TEXT, "chunks": 30, "pace": 0.04, "think": "**Pondering**"}
-ENDLESS = {"when": "endless", "think": "**Pondering**", "pace": 600}
+SLOW = {"when": "slow", "say": TEXT, "chunks": 30, "think": "**Pondering**", "gate_after": 15}
+"""With a gate, it waits half-way through its text."""
+ENDLESS = {"when": "endless", "think": "**Pondering**", "gate": threading.Event(), "gate_after": 0}
+BUSY_UNTIL_STOPPED = "import os, time\nwhile not os.path.exists('stop'): time.sleep(0.02)"
 
 
-def finish(server):
-    """Let the endless runs end."""
-    for run in server.service.runs.values():
-        run.task.get_loop().call_soon_threadsafe(run.finish, {"status": "completed"})
-
-
-def test_a_card_updates_while_another_cell_runs_and_becomes_the_record(nb, server):
-    server.rules.append(SLOW)
+def test_a_card_updates_while_another_cell_runs_and_becomes_the_record(nb, server, gate):
+    server.rules.append(SLOW | {"gate": gate})
     nb.run("%gemini first", "a")
     card = nb.run("%%gemini -b -o job\nslow", "b")
-    assert card.data(WIDGET) and nb.value("job.status") == "running"
-    other = nb.start("import time; time.sleep(3)", "c")
-    nb.until(lambda: "Pondering" in nb.widget_text())
+    assert card.data(WIDGET)
+    assert nb.value("job.status") == "running"
+    other = nb.start(BUSY_UNTIL_STOPPED, "c")
+    nb.until(lambda: other.has_begun and "Pondering" in nb.widget_text())
+    gate.set()
     nb.until(lambda: "word59" in card.text)
-    assert not other.idle and not nb.finish(other).outputs
-    assert len(card.outputs) == 1 and not card.data(WIDGET) and not nb.widgets and card.turns
+    assert not other.idle
+    (nb.folder / "stop").touch()
+    assert not nb.finish(other).outputs
+    assert len(card.outputs) == 1
+    assert not card.data(WIDGET)
+    assert not nb.widgets
+    assert card.turns
     nb.run("value = await job\n%gemini next\n%gemini --after job more\n%gemini --alone see @job")
     assert nb.value("value, job.result(0), job.status") == (TEXT, TEXT, "completed")
     assert list(map(said, server.requests))[1:4] == [
@@ -32,24 +36,36 @@ def test_a_card_updates_while_another_cell_runs_and_becomes_the_record(nb, serve
         ["first", "next"],
         ["first", "slow", "more"],
     ]
-    assert TEXT in str(server.bodies[-1]) and re.search("slow +job", nb.run("%chain").text)
+    assert TEXT in str(server.bodies[-1])
+    assert re.search("slow +job", nb.run("%chain").text)
 
 
-def test_references_wait_and_a_job_after_a_job_does_not(nb, server):
-    server.rules.append(SLOW)
+def test_references_wait_and_a_job_after_a_job_does_not(nb, server, gate):
+    server.rules.append(SLOW | {"gate": gate})
     nb.run("%gemini -b -o one slow\n%gemini -b --after one -o two then")
     assert nb.value("one.status, two.status") == ("running", "running")
-    nb.run("%gemini see @two")
-    assert said(server.requests[1]) == ["slow", "then"] and "answer to: then" in str(server.bodies[2])
+    waiting = nb.start("%gemini see @two")
+    nb.until(lambda: waiting.has_begun)
+    gate.set()
+    assert not nb.finish(waiting).error
+    assert said(server.requests[1]) == ["slow", "then"]
+    assert "answer to: then" in str(server.bodies[2])
 
 
-def test_headless_waits_and_a_finished_job_replays(nb, server):
-    server.rules.append(SLOW)
+def test_headless_waits_and_a_finished_job_replays(nb, server, gate):
+    server.rules.append(SLOW | {"gate": gate})
     code = "%gemini -b -o job slow"
-    run = nb.run(code, stdin=False)
-    assert TEXT.strip() in run.text and not any(m["msg_type"] == "update_display_data" for m in run.messages)
+    run = nb.start(code, stdin=False)
+    nb.until(lambda: server.service.runs)
+    assert not run.idle
+    gate.set()
+    assert not nb.finish(run).error
+    assert TEXT.strip() in run.text
+    assert not any(m["msg_type"] == "update_display_data" for m in run.messages)
     nb.restart(GEMINI_API_KEY=None)
-    assert "replayed" in nb.run(code).text and nb.value("job.result()") == TEXT and len(server.bodies) == 1
+    assert "replayed" in nb.run(code).text
+    assert nb.value("job.result()") == TEXT
+    assert len(server.bodies) == 1
 
 
 def test_identical_jobs_in_a_loop_are_distinct_and_a_rerun_starts_none(nb, server):
@@ -152,9 +168,10 @@ def test_a_stuck_job_is_reported_and_fresh_replaces_it(nb, server):
     assert len(server.bodies) == 2
 
 
-def test_failures_are_shown_and_never_replayed(nb, server):
-    server.rules.append({"status": "failed", "times": 1, "delay": 0.5})
+def test_failures_are_shown_and_never_replayed(nb, server, gate):
+    server.rules.append({"status": "failed", "times": 1, "gate": gate})
     card = nb.run("%gemini -b -o job hello")
+    gate.set()
     assert "failed" in nb.fails("%jobs wait job")
     nb.until(lambda: "Failed" in card.text)
     nb.run("%gemini -b -o job hello\njob.result()")
@@ -162,8 +179,8 @@ def test_failures_are_shown_and_never_replayed(nb, server):
     assert "No Gemini API key" in nb.fails("%gemini -b other")
 
 
-def test_after_kill_9_the_cell_reattaches_even_with_an_empty_chain(new_kernel, server):
-    server.rules.append(ENDLESS)
+def test_after_kill_9_the_cell_reattaches_even_with_an_empty_chain(new_kernel, server, gate):
+    server.rules.append(ENDLESS | {"gate": gate})
     first = new_kernel()
     first.run("%gemini context", "a")
     first.run("%gemini -b -o job endless", "b")
@@ -173,21 +190,24 @@ def test_after_kill_9_the_cell_reattaches_even_with_an_empty_chain(new_kernel, s
     second = new_kernel()
     assert re.search(f"{id} +unfinished", second.run("%jobs").text)
     card = second.run("%gemini -b -o job endless", "b")
-    finish(server)
+    gate.set()
     second.until(lambda: "Reattached" in card.text)
-    assert second.value("job.id, job.status") == (id, "completed") and len(server.bodies) == 2
+    assert second.value("job.id, job.status") == (id, "completed")
+    assert len(server.bodies) == 2
 
 
-def test_an_earlier_kernels_jobs_can_be_shown_and_cancelled(nb, server):
-    server.rules += [SLOW, ENDLESS]
+def test_an_earlier_kernels_jobs_can_be_shown_and_cancelled(nb, server, gate):
+    server.rules += [SLOW | {"gate": gate}, ENDLESS]
     card = nb.run("%gemini -b -o one slow\n%gemini -b -o two endless")
     until(lambda: len(server.service.runs) == 2)
     one, two = nb.value("one.id, two.id")
     nb.restart()
     assert "reattach" in card.text
     assert "was cancelled" in nb.run(f"%jobs cancel {two}").text
+    gate.set()
     assert "word59" in nb.run(f"%jobs wait {one[:4]}").text
-    assert "replayed" in nb.run("%gemini -b slow").text and len(server.bodies) == 2
+    assert "replayed" in nb.run("%gemini -b slow").text
+    assert len(server.bodies) == 2
     assert "no job" in nb.fails("%jobs show zzz")
 
 
@@ -203,16 +223,18 @@ def test_death_between_sending_and_the_id_is_said(new_kernel, server):
     assert "hello" in second.run("%gemini -b --fresh hello", stdin=False).text
 
 
-def test_a_jobs_tools_run_and_approval_waits_for_jobs_wait(nb, server):
+def test_a_jobs_tools_run_and_approval_waits_for_jobs_wait(nb, server, gate):
     server.rules += [
         {"when": "ask", "call": [{"name": "run_python", "arguments": {"code": "x = 7; print(x)"}}]},
-        {"when": "call", "call": [{"name": "f"}], "delay": 0.4},
+        {"when": "call", "call": [{"name": "f"}], "gate": gate},
     ]
     nb.run("def f():\n    print('noise'); return 42")
     asking = nb.run("%gemini -b -t run_python -o one ask")
     calling = nb.run("%gemini -b -t f call")
+    gate.set()
     nb.until(lambda: "answer to: 42" in calling.text and "%jobs wait" in nb.widget_text())
-    assert "noise" not in calling.text and "noise" in calling.markdown
+    assert "noise" not in calling.text
+    assert "noise" in calling.markdown
     assert "x = 7" in str(nb.run("%jobs wait", replies=["y"]).messages)
     nb.until(lambda: "answer to: 7" in asking.text)
 

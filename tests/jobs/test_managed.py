@@ -7,7 +7,7 @@ from jupyter_interactions.api.models import MANAGED_AGENTS
 
 
 def sandboxes(server):
-    return list(server.service.workshop.environments.values())
+    return list(server.service.sandboxes.by_id.values())
 
 
 def test_deep_research_plans_then_reports_then_takes_a_question(nb, server):
@@ -28,8 +28,8 @@ def test_deep_research_plans_then_reports_then_takes_a_question(nb, server):
     assert server.bodies[5]["agent"] == MANAGED_AGENTS["deep-research-max"]
 
 
-def test_running_research_holds_its_share_of_the_budget(nb, server):
-    server.rules.append({"delay": 600})
+def test_running_research_holds_its_share_of_the_budget(nb, server, gate):
+    server.rules.append({"gate": gate})
     nb.run("\n".join(f"%agent @deep-research topic {n}" for n in range(3)))
     assert "running jobs" in nb.fails("%agent @deep-research one more")
 
@@ -43,29 +43,31 @@ def test_data_arrives_whole_and_the_sandbox_is_reused(nb, server, rows):
         "a",
         stdin=False,
     )
-    assert "Ran code, write_file" in first.text and "as /workspace/sales.csv" in first.text
+    assert "Ran code, write_file" in first.text
+    assert "as /workspace/sales.csv" in first.text
     nb.run("%gemini meanwhile", "b")
     nb.run("more = 'text'\n%agent @antigravity add @more", "c", stdin=False)
     (sandbox,) = sandboxes(server)
     assert sandbox.files["workspace/sales.csv"].count(b"\n") == rows + 1
-    assert (
-        sandbox.files["workspace/raw_data.bin"] == b"\0\1" and sandbox.files["workspace/more.txt"] == b"text"
-    )
+    assert sandbox.files["workspace/raw_data.bin"] == b"\0\1"
+    assert sandbox.files["workspace/more.txt"] == b"text"
     assert sandbox.network == {"allowlist": [{"domain": "pypi.org"}, {"domain": "*.a.org"}]}
-    assert sandbox.sources[0] == {
+    assert sandbox.mounts[0] == {
         "type": "repository",
         "source": "https://example.org/a/b.git",
         "target": "/workspace/b",
     }
-    assert len(said(server.requests[-1])) == 2 and "User: meanwhile" in str(server.bodies[-1])
+    assert len(said(server.requests[-1])) == 2
+    assert "User: meanwhile" in str(server.bodies[-1])
     assert "--new" in nb.fails("%agent @antigravity --repo https://example.org/c/d again", stdin=False)
 
 
 def test_an_expired_sandbox_is_reported(nb, server):
     nb.run("%agent @antigravity --network none one", stdin=False)
     assert sandboxes(server)[0].network == "disabled"
-    server.service.workshop.environments.clear()
-    assert "expired" in nb.fails("%agent @antigravity two", stdin=False) and not sandboxes(server)
+    server.service.sandboxes.by_id.clear()
+    assert "expired" in nb.fails("%agent @antigravity two", stdin=False)
+    assert not sandboxes(server)
     nb.run("%agent @antigravity --new two", stdin=False)
 
 
@@ -110,7 +112,7 @@ def test_downloads_stay_inside_and_overwrite_nothing_unasked(nb, server):
 
 
 def test_custom_agents_run_by_id_and_the_table_can_be_overridden(nb, server):
-    server.service.workshop.agents["ours"] = {
+    server.service.sandboxes.custom_agents["ours"] = {
         "id": "ours",
         "base_environment": {"sources": [{"type": "inline", "target": "/a", "content": "a"}]},
     }

@@ -89,7 +89,18 @@ def test_serve_prints_its_address_and_needs_its_token(environment, folder):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("[{", "line 1"), ("{}", "list of rules"), ('[{"sya": 1}]', "unknown key")]
+    ("text", "message"),
+    [
+        ("[{", "line 1"),
+        ("{}", "list of rules"),
+        ('[{"sya": 1}]', "unknown key"),
+        ('[{"then": {"jsno": 1}}]', "unknown key 'jsno' Did you mean json"),
+        ('[{"then": {"when": "a"}}]', "unknown key 'when'"),
+        ('[{"gate": 1}]', "unknown key 'gate'"),
+        ("[3]", "a rule must be an object, not 3"),
+        ('[{"when": "("}]', "`when` is not a regular expression: missing"),
+        ('[{"fault": {"kind": "snap"}}]', "`fault.kind` should be 'cut', .* or 'malformed', not 'snap'"),
+    ],
 )
 def test_a_bad_script_names_its_fault(tmp_path, text, message):
     (tmp_path / "script.json").write_text(text, "utf-8")

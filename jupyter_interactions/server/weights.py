@@ -40,7 +40,10 @@ def _download(repo: str, quant: str | None) -> Path:
             return Path(chosen[0])
         chosen = _choose(hub.list_repo_files(repo), quant)
         if not chosen:
-            raise LookupError(f"it has no GGUF file{f' for {quant}' if quant else ''}")
+            problem = "it has no GGUF file"
+            if quant:
+                problem += f" for {quant}"
+            raise LookupError(problem)
         paths = [hub.hf_hub_download(repo, file) for file in chosen]
     except Exception as error:  # the hub's client raises from three libraries
         raise SetupError(f"{repo} cannot be downloaded: {clip(str(error), 200)}\n{_REMEDY}") from None
@@ -51,5 +54,8 @@ def _choose(files: list[str], quant: str | None) -> list[str]:
     """The file with that quantisation, or all its parts."""
     models = sorted(file for file in files if file.endswith(".gguf") and "mmproj" not in file)
     wanted = [file for file in models if (quant or "Q4_K_M").lower() in Path(file).name.lower()]
-    wanted = wanted or ([] if quant else models)
-    return [file for file in wanted if "-of-" in file] if wanted and "-of-" in wanted[0] else wanted[:1]
+    if not wanted and not quant:
+        wanted = models
+    if wanted and "-of-" in wanted[0]:
+        return [file for file in wanted if "-of-" in file]
+    return wanted[:1]

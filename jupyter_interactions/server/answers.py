@@ -4,43 +4,25 @@ import json
 import secrets
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ..steps import Json, text_in
+from .streaming import StreamFault
 
-_CODES = {
-    400: "invalid_request",
-    402: "payment_required",
-    403: "permission_denied",
-    404: "not_found",
-    409: "already_exists",
-    429: "too_many_requests",
-    503: "service_unavailable",
-}
-
-
-class Refusal(Exception):
-    """An HTTP error, with the body that the real service would send."""
-
-    def __init__(
-        self, status: int, message: str = "", *, body: object = None, wait: float | None = None
-    ) -> None:
-        super().__init__(message)
-        default = (
-            "Requested entity was not found." if status == 404 else "Request contains an invalid argument."
-        )
-        self.status = status
-        self.error = {"message": message or default, "code": _CODES.get(status, "api_error")}
-        self.body = body or {"error": self.error}
-        self.headers = {} if wait is None else {"retry-after": f"{wait:g}"}
+EndStatus = Literal[
+    "completed", "requires_action", "requires_continuation", "incomplete", "failed", "cancelled"
+]
 
 
 @dataclass
-class Request:
+class AnswerRequest:
+    """What a source is asked to answer: an accepted body, with the history that it continues."""
+
     body: Json
     history: list[Json]
     """Every step that the model sees, ending with this request's input."""
     size: int = 0
+    """The body's length in bytes."""
     files: dict[str, bytes] = field(default_factory=dict)
     """The sandbox's files, for a managed agent."""
 
@@ -55,17 +37,23 @@ class Request:
 
 @dataclass
 class Answer:
+    """What a source gives back. The pieces are produced as the run reads them."""
+
     pieces: AsyncGenerator[Json, None]
     """`{"step": …}` starts a step, `{"delta": …}` adds to it, and `{"end": …}` gives status and usage."""
-    fault: Json = field(default_factory=dict)
+    fault: StreamFault | None = None
+    """How the script wants the stream of this answer to break."""
 
 
-class Source(Protocol):
+class AnswerSource(Protocol):
+    """Where the answers come from: a script or a local model."""
+
     label: str
+    """Names the source in the `x-answered-by` header, and so in an answer's footer."""
     signs: bool
     """Whether the source signs its steps, and so refuses unsigned calls in a history."""
 
-    async def answer(self, request: Request) -> Answer: ...
+    async def answer(self, request: AnswerRequest) -> Answer: ...
 
 
 def usage(input: int, output: int, thought: int = 0, cached: int = 0) -> Json:
