@@ -33,7 +33,9 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if arguments.command == "doctor":
             return 0 if examine(Path.cwd()) else 1
-        return _demo(rest) if arguments.command == "demo" else _serve(arguments)
+        if arguments.command == "demo":
+            return _demo(rest)
+        return _serve(arguments)
     except InteractionsError as error:
         print(error, file=sys.stderr)
         return 1
@@ -65,7 +67,9 @@ def _lessons() -> Path:
     if Path("notebooks/lessons.json").is_file():
         return Path("notebooks").resolve()
     copy = Path("jupyter-interactions-lessons").resolve()
-    return copy if copy.exists() else shutil.copytree(package / "notebooks", copy)
+    if not copy.exists():
+        shutil.copytree(package / "notebooks", copy)
+    return copy
 
 
 def _demo(lab_arguments: list[str]) -> int:
@@ -81,17 +85,16 @@ def _demo(lab_arguments: list[str]) -> int:
     else:
         print(f"With no Gemini key, the tour runs on the local model {settings.local_model}.", flush=True)
         try:
-            model = (
-                settings.local_model
-                if settings.local_url
-                else server.fetch_model(settings.local_model).absolute()
-            )
-            variables |= {PREFIX + "MODEL": "local", PREFIX + "LOCAL_MODEL": str(model)}
+            model = settings.local_model
+            if not settings.local_url:
+                model = str(server.fetch_model(model).absolute())
+            variables |= {PREFIX + "MODEL": "local", PREFIX + "LOCAL_MODEL": model}
         except SetupError as error:
             print(f"{error}\nThe tour runs on scripted answers instead.")
             variables[PREFIX + "MODEL"] = "scripted"
     command = [sys.executable, "-m", "jupyterlab", "tour.ipynb", *lab_arguments]
-    command += ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
     sys.stdout.flush()
     with subprocess.Popen(command, cwd=folder, env=os.environ | variables) as lab:
         while lab.poll() is None:

@@ -2,7 +2,23 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
+
+ServiceErrorKind = Literal[
+    "key",
+    "model",
+    "credit",
+    "quota",
+    "busy",
+    "invalid",
+    "denied",
+    "missing",
+    "unreachable",
+    "stalled",
+    "cut",
+    "failed",
+    "cancelled",
+]
 
 
 class InteractionsError(Exception):
@@ -29,10 +45,15 @@ class ServiceError(InteractionsError):
     """
 
     def __init__(
-        self, message: str, kind: str, detail: str = "", wait: float | None = None, status: int | None = None
+        self,
+        message: str,
+        kind: ServiceErrorKind,
+        detail: str = "",
+        wait: float | None = None,
+        status: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind = kind
+        self.kind: ServiceErrorKind = kind
         self.detail = detail
         self.wait = wait
         self.status = status
@@ -88,7 +109,9 @@ class Interrupted(KeyboardInterrupt):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known name, with a leading space; empty if none is near."""
     near = difflib.get_close_matches(word, list(known), n=1, cutoff=0.7)
-    return f" Did you mean {near[0]}?" if near else ""
+    if not near:
+        return ""
+    return f" Did you mean {near[0]}?"
 
 
 def missing_extra(feature: str, extra: str) -> SetupError:

@@ -10,6 +10,7 @@ KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 MASK = "[API key hidden]"
 SHORTEST_KEY = 16
 """A shorter key could be an ordinary word."""
+# A word in the shape of Google's keys, but not a stretch of base64 that happens to look like one.
 _GOOGLE_KEY = re.compile(r"(?<![\w+/-])AIza[\w-]{35}(?![\w+/-])")
 _known_keys: frozenset[str] = frozenset()
 T = TypeVar("T")
@@ -44,7 +45,9 @@ def _masked(value: Any) -> Any:
     if isinstance(value, str):
         for key in _known_keys:
             value = value.replace(key, MASK)
-        return _GOOGLE_KEY.sub(MASK, value) if "AIza" in value else value
+        if "AIza" in value:
+            return _GOOGLE_KEY.sub(MASK, value)
+        return value
     if isinstance(value, dict):
         return {_masked(name): _masked(item) for name, item in value.items()}
     if isinstance(value, list):

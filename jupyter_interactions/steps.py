@@ -8,10 +8,11 @@ import wave
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 Json = dict[str, Any]
-MEDIA = ("image", "audio", "video", "document")
+MediaKind = Literal["image", "audio", "video", "document"]
+MEDIA: tuple[MediaKind, ...] = ("image", "audio", "video", "document")
 IMAGE_TOKENS = 1_100
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -60,7 +61,7 @@ class Usage:
 class Media:
     """An image, sound, video or document that the model made. It has `data` or a `uri`."""
 
-    kind: str
+    kind: MediaKind
     mime_type: str
     data: bytes = field(repr=False)
     uri: str | None = None
@@ -86,8 +87,9 @@ class Media:
         Path(path).write_bytes(self.data)
 
     def _repr_mimebundle_(self, **_: object) -> Json:
-        shown = self.mime_type in ("image/png", "image/jpeg", "image/gif", "image/webp")
-        return {self.mime_type: base64.b64encode(self.data).decode()} if shown else {}
+        if self.mime_type not in ("image/png", "image/jpeg", "image/gif", "image/webp"):
+            return {}
+        return {self.mime_type: base64.b64encode(self.data).decode()}
 
 
 def digest(*parts: Any) -> str:
@@ -117,7 +119,9 @@ def text_in(content: Any) -> str:
         return content
     if isinstance(content, list) and all(isinstance(block, dict) and "type" in block for block in content):
         return "\n\n".join(str(block.get("text", f"[{block['type']}]")) for block in content)
-    return "" if content is None else json.dumps(content, ensure_ascii=False, indent=1)
+    if content is None:
+        return ""
+    return json.dumps(content, ensure_ascii=False, indent=1)
 
 
 def output_blocks(steps: Iterable[Json]) -> Iterator[Json]:
@@ -128,12 +132,13 @@ def output_blocks(steps: Iterable[Json]) -> Iterator[Json]:
 
 def answer_text(steps: Iterable[Json]) -> str:
     """What the model wrote, without its thoughts and calls."""
-    texts = [
-        "".join([block.get("text", "") for block in step.get("content") or ()])
-        for step in steps
-        if step.get("type") == "model_output"
-    ]
-    return "\n\n".join(filter(None, texts))
+    texts = []
+    for step in steps:
+        if step.get("type") == "model_output":
+            text = "".join([block.get("text", "") for block in step.get("content") or ()])
+            if text:
+                texts.append(text)
+    return "\n\n".join(texts)
 
 
 def open_calls(steps: list[Json]) -> list[Json]:
@@ -157,18 +162,26 @@ def estimate_tokens(value: Any, media_tokens: Callable[[Json], int] = lambda _: 
 
 
 def size_label(size: float) -> str:
-    for unit in ("bytes", "KB", "MB"):
-        if size < 1000:
-            return f"{size:.0f} {unit}" if unit == "bytes" or size >= 100 else f"{size:.3g} {unit}"
+    if size < 1000:
+        return f"{size:.0f} bytes"
+    for unit in ("KB", "MB"):
         size /= 1000
-    return f"{size:.3g} GB"
+        if size < 100:
+            return f"{size:.3g} {unit}"
+        if size < 1000:
+            return f"{size:.0f} {unit}"
+    return f"{size / 1000:.3g} GB"
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"{count:,} {noun}"
+    return f"{count:,} {noun}s"
 
 
 def clip(text: str, limit: int) -> str:
     """One line of at most `limit` characters."""
     line = " ".join(text[: limit * 4].split())
-    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+    if len(line) <= limit and len(text) <= limit * 4:
+        return line
+    return line[: limit - 1] + "…"

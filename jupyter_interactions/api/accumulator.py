@@ -2,6 +2,7 @@
 
 import base64
 import json
+from itertools import dropwhile
 
 from ..steps import MEDIA, Json, text_block
 from . import failures
@@ -50,15 +51,17 @@ class StreamAccumulator:
         self.interaction |= {k: v for k, v in interaction.items() if k not in ("steps", "input") and v}
         self.done = self.status not in RUNNING
         steps = interaction.get("steps") or []
-        start = next((n for n, step in enumerate(steps) if step.get("type") not in _INPUT), len(steps))
-        if steps[start:]:
-            self.steps[:] = steps[start:]
+        answer = list(dropwhile(lambda step: step.get("type") in _INPUT, steps))
+        if answer:
+            self.steps[:] = answer
             self._resumable = False
 
     def next_hop(self) -> None:
         """Prepare for the continuation of this answer, whose indexes start again."""
         last = next((step for step in reversed(self.steps) if step["type"] != "thought"), None)
-        self._continued = last if last and last["type"] == "model_output" else None
+        self._continued = None
+        if last and last["type"] == "model_output":
+            self._continued = last
         self._indexed.clear()
         self._seen.clear()
         self.interaction, self.done = {}, False
@@ -88,7 +91,8 @@ class StreamAccumulator:
             self._seen.add(event_id)
             self.last_event_id = event_id
         if kind == "step.delta":
-            self._resumable &= bool(event_id)
+            if not event_id:
+                self._resumable = False
             self._delta(event["index"], event["delta"])
             return
         self._flush()
@@ -103,8 +107,10 @@ class StreamAccumulator:
         elif kind == "interaction.completed":
             for index in list(self._arguments):
                 self._stop(index)
-            final = event["interaction"]
-            self.take({"status": "completed"} | (final | {"steps": None} if self.steps else final))
+            final = {"status": "completed"} | event["interaction"]
+            if self.steps:  # those that were streamed stand
+                final["steps"] = None
+            self.take(final)
         elif kind == "malformed":
             raise ValueError(kind)
 
@@ -115,17 +121,19 @@ class StreamAccumulator:
             self._continued.setdefault("content", []).extend(step.get("content") or [text_block("")])
             self._indexed[index], self._continued = self._continued, None
             return
-        self._indexed[index] = {"type": "unknown"} | {
-            k: v for k, v in step.items() if (k, v) != ("signature", "")
-        }
+        fields = {name: value for name, value in step.items() if (name, value) != ("signature", "")}
+        self._indexed[index] = {"type": "unknown"} | fields
         self.steps.append(self._indexed[index])
 
     def _stop(self, index: int) -> None:
-        if text := "".join(self._arguments.pop(index, ())).strip():
+        text = "".join(self._arguments.pop(index, ())).strip()
+        if text:
             self._indexed[index]["arguments"] = json.loads(text)
 
     def _delta(self, index: int, delta: Json) -> None:
-        kind = delta.get("type") or ("text" if "text" in delta else None)
+        kind = delta.get("type") or None
+        if kind is None and "text" in delta:
+            kind = "text"
         if index != self._text_index or kind != "text" or delta.get("annotations"):
             self._flush()
         step = self._indexed[index]

@@ -19,6 +19,8 @@ MOST_PAGES = 50
 
 
 class AgentsApi:
+    """The service's calls for custom managed agents, sandboxes and their files, with retries and paging."""
+
     def __init__(self, client: "Client", retries: int) -> None:
         self._client = client
         self._retries = retries
@@ -63,7 +65,8 @@ class AgentsApi:
 
     async def _json(self, call: Callable[[], Awaitable[Any]]) -> Json:
         try:
-            return dict(json.loads(await (await self._call(call)).read()))
+            response = await self._call(call)
+            return dict(json.loads(await response.read()))
         except (ValueError, TypeError):
             raise failures.cut("The server's reply cannot be read; check the base URL") from None
 
@@ -73,6 +76,7 @@ class AgentsApi:
         for _ in range(MOST_PAGES):
             page = await self._json(partial(call, page_token=token))
             items += page.get(name) or ()
-            if not (token := page.get("next_page_token")):
+            token = page.get("next_page_token")
+            if not token:
                 break
         return items

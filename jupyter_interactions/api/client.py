@@ -33,12 +33,16 @@ warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is expe
 
 
 class Client:
+    """The connection to one endpoint with one key. It sends each call once, and raises `ServiceError`."""
+
     def __init__(self, url: str, key: str | None, *, vertex: bool = False, **transport: Any) -> None:
         self._key = key
         remember_key(key or "")
         self.account = digest(url, key)
         """Tells one key's uploads from another's."""
-        self._place = httpx2.URL(url).netloc.decode() if url else "Google's API"
+        self._place = "Google's API"
+        if url:
+            self._place = httpx2.URL(url).netloc.decode()
         self._http = httpx2.AsyncClient(
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
             timeout=CALL_TIMEOUT,
@@ -46,8 +50,10 @@ class Client:
             **transport,
         )
         options: Any = {"retry_options": {"attempts": 1}, "httpx_async_client": self._http}
-        options |= {"base_url": url} if url else {}
-        options |= {} if vertex else {"api_version": "v1beta"}
+        if url:
+            options["base_url"] = url
+        if not vertex:
+            options["api_version"] = "v1beta"
         try:
             self._owner = genai.Client(vertexai=vertex, api_key=key, http_options=options)
         except (ValueError, GoogleAuthError) as error:
@@ -62,17 +68,22 @@ class Client:
     async def create(
         self, body: Json, accumulator: StreamAccumulator, changed: Callable[[], None], timeout: float
     ) -> None:
-        """Send a request, and fold what comes back."""
-        shape = ("agent" if "agent" in body else "model", bool(body.get("stream")))
-        if shape not in self._templates:
-            self._templates[shape] = CreateInteractionRequest.model_validate(
-                {"body": {shape[0]: "", "stream": shape[1]}}
-            )
+        """Send a request, and give what comes back to the accumulator."""
+        template = self._template_for(body)
         with self.errors(timeout):
             call = self.sdk.interactions.with_streaming_response.create(
-                request=self._templates[shape], extra_body=mask(body), timeout=timeout
+                request=template, extra_body=mask(body), timeout=timeout
             )
             await self._read(call, accumulator, changed)
+
+    def _template_for(self, body: Json) -> CreateInteractionRequest:
+        """An empty request of the same shape, which the SDK validates once and the body then fills."""
+        target = "agent" if "agent" in body else "model"
+        stream = bool(body.get("stream"))
+        if (target, stream) not in self._templates:
+            empty = {"body": {target: "", "stream": stream}}
+            self._templates[target, stream] = CreateInteractionRequest.model_validate(empty)
+        return self._templates[target, stream]
 
     async def get(
         self,
@@ -83,8 +94,10 @@ class Client:
         *,
         stream: bool,
     ) -> None:
-        """Read a stored interaction: its stream from where `fold` stands, or its present state."""
-        more = {"last_event_id": accumulator.reconnect()} if stream else {}
+        """Read a stored interaction: its stream from where the accumulator stands, or its present state."""
+        more = {}
+        if stream:
+            more["last_event_id"] = accumulator.reconnect()
         with self.errors(timeout):
             call = self.sdk.interactions.with_streaming_response.get(
                 id, stream=stream, timeout=timeout, **more
@@ -123,26 +136,12 @@ class Client:
         async with call as response:
             accumulator.source = response.headers.get(SOURCE_HEADER, "")
             chunks: AsyncIterator[bytes] = response.iter_bytes()
-            if "event-stream" not in response.headers.get("content-type", ""):
-                accumulator.take(_interaction(b"".join([chunk async for chunk in chunks])))
+            if "event-stream" in response.headers.get("content-type", ""):
+                await _read_stream(chunks, accumulator, changed)
+            else:
+                content = b"".join([chunk async for chunk in chunks])
+                accumulator.take(_interaction(content))
                 changed()
-                return
-            reader, waits, ready = EventReader(), 0, time.monotonic()
-            try:
-                async for chunk in chunks:  # to the end: the service stores the answer after its last event
-                    waited = 0.0003 < time.monotonic() - ready < GATHER_SECONDS
-                    accumulator.apply(reader.feed(chunk))
-                    changed()
-                    waits += waited
-                    if (
-                        waited and waits > 50 and not accumulator.done
-                    ):  # a trickle costs a wake-up for each delta
-                        await asyncio.sleep(GATHER_SECONDS)
-                    ready = time.monotonic()
-                accumulator.apply(reader.close())
-            except (APIError, httpx2.HTTPError):
-                if not accumulator.done:
-                    raise
 
     @contextmanager
     def errors(self, timeout: float = CALL_TIMEOUT) -> Iterator[None]:
@@ -152,7 +151,8 @@ class Client:
         except (ServiceError, APIError, sdk_errors.APIError, httpx2.HTTPError, GoogleAuthError) as raised:
             error = self._translate(raised, timeout)
             if self._key and len(self._key) >= 8:
-                message, detail = (text.replace(self._key, "[key]") for text in (str(error), error.detail))
+                message = str(error).replace(self._key, "[key]")
+                detail = error.detail.replace(self._key, "[key]")
                 error = ServiceError(message, error.kind, detail, error.wait, error.status)
             raise error from None
 
@@ -177,6 +177,29 @@ class Client:
             remedy = "Run the cell again, or raise `%config Interactions.timeout`."
             return ServiceError(f"The service sent nothing for {timeout:g} s.\n{remedy}", "stalled")
         return failures.cut("The connection broke before the answer was complete")
+
+
+async def _read_stream(
+    chunks: AsyncIterator[bytes], accumulator: StreamAccumulator, changed: Callable[[], None]
+) -> None:
+    """A trickle costs a wake-up for each delta, so after many short waits the chunks are left to gather."""
+    reader = EventReader()
+    short_waits = 0
+    ready = time.monotonic()
+    try:
+        async for chunk in chunks:  # to the end: the service stores the answer after its last event
+            waited = time.monotonic() - ready
+            accumulator.apply(reader.feed(chunk))
+            changed()
+            if 0.0003 < waited < GATHER_SECONDS:
+                short_waits += 1
+                if short_waits > 50 and not accumulator.done:
+                    await asyncio.sleep(GATHER_SECONDS)
+            ready = time.monotonic()
+        accumulator.apply(reader.close())
+    except (APIError, httpx2.HTTPError):
+        if not accumulator.done:
+            raise
 
 
 def _interaction(content: bytes) -> Json:

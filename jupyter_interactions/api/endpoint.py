@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from ..errors import SetupError
@@ -15,6 +16,7 @@ from ..steps import digest
 from ..text_files import decode
 from .models import EMBEDDED
 
+EndpointKind = Literal["gemini", "vertex", "local", "scripted"]
 NO_KEY = (
     "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
     "put it in a .env file.\nWith no key, use the local model: add `-m local`, or run "
@@ -24,8 +26,9 @@ NO_KEY = (
 
 @dataclass(frozen=True)
 class Endpoint:
-    kind: str
-    """gemini, vertex, local or scripted."""
+    """The service that answers a request: one of Google's, or the embedded server."""
+
+    kind: EndpointKind
     url: str = ""
     """An address in place of Google's; for `local`, the chat-completions server."""
     source: str = ""
@@ -36,27 +39,46 @@ class Endpoint:
     @classmethod
     def choose(cls, settings: Interactions, model: str) -> "Endpoint":
         if model == "local":
-            source = str(Path(settings.local_model).expanduser())
-            if not source.endswith(".gguf") or settings.local_url:
-                source = name = settings.local_model
-            else:
-                name = Path(source).name
-            return cls("local", settings.local_url, source, "local-" + digest(settings.local_url, name)[:12])
+            return cls._local(settings)
         if model == "scripted":
+            return cls._scripted(settings)
+        return cls._google(settings)
+
+    @classmethod
+    def _local(cls, settings: Interactions) -> "Endpoint":
+        source = str(Path(settings.local_model).expanduser())
+        if not source.endswith(".gguf") or settings.local_url:
+            source = name = settings.local_model
+        else:
+            name = Path(source).name
+        return cls("local", settings.local_url, source, "local-" + digest(settings.local_url, name)[:12])
+
+    @classmethod
+    def _scripted(cls, settings: Interactions) -> "Endpoint":
+        source = text = ""
+        if settings.script:
             script = Path(settings.script).expanduser()
+            source = str(script)
             try:
-                text = _read(script) if settings.script else ""
+                text = _read(script)
             except (OSError, ValueError) as error:
                 raise SetupError(f"The script cannot be read: {error}. Check Interactions.script.") from None
-            return cls("scripted", "", settings.script and str(script), "scripted-" + digest(text)[:12])
+        return cls("scripted", "", source, "scripted-" + digest(text)[:12])
+
+    @classmethod
+    def _google(cls, settings: Interactions) -> "Endpoint":
         switch = os.environ.get(
             "GOOGLE_GENAI_USE_ENTERPRISE", os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "")
         )
-        kind = "vertex" if switch.lower() in ("true", "1") else "gemini"
+        kind: EndpointKind = "gemini"
+        if switch.lower() in ("true", "1"):
+            kind = "vertex"
         url = (settings.base_url or os.environ.get(f"GOOGLE_{kind.upper()}_BASE_URL", "")).rstrip("/")
-        if url and not url.startswith(("http://", "https://")):
+        if not url:
+            return cls(kind, identity=kind)
+        if not url.startswith(("http://", "https://")):
             raise SetupError(f"The base URL must start with http:// or https://; it is {url!r}.")
-        return cls(kind, url, "", f"{kind}-{digest(url)[:12]}" if url else kind)
+        return cls(kind, url, identity=f"{kind}-{digest(url)[:12]}")
 
     @property
     def embedded(self) -> bool:
@@ -65,7 +87,9 @@ class Endpoint:
     @property
     def host(self) -> str:
         """The address's host and port, without any password; empty for Google's own."""
-        return "" if self.embedded else urlsplit(self.url).netloc.rpartition("@")[2]
+        if self.embedded:
+            return ""
+        return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
 def find_key(folder: Path) -> tuple[str, str] | None:

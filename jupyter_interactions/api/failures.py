@@ -6,7 +6,7 @@ import time
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ..errors import ServiceError
+from ..errors import ServiceError, ServiceErrorKind
 from ..steps import clip
 
 _STATUS_OF_CODE = {
@@ -21,15 +21,25 @@ _STATUS_OF_CODE = {
     "service_unavailable": 503,
     "unavailable": 503,
 }
+_KIND_OF_STATUS: dict[int, ServiceErrorKind] = {
+    402: "credit",
+    403: "denied",
+    404: "missing",
+    408: "failed",
+    429: "busy",
+    503: "busy",
+}
+# The number and the unit in `retry in 1.5s`, `retry after 200 ms` or `"retryDelay": "7s"`.
 _WAIT = re.compile(r'(?:retry (?:in|after) |retryDelay": ")(\d+(?:\.\d+)?) ?(ms|s)', re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (?:not valid|expired|was reported)", re.IGNORECASE)
+# A sentence that says that a model or an agent does not exist.
 _NO_MODEL = re.compile(
     r"\b(?:model|agent)s?\b.{0,80}(?:not found|no longer available|does not exist)|(?:unknown|invalid) model\b",
     re.IGNORECASE,
 )
 _DAILY = re.compile(r"per.?day|daily|limit: 0\b", re.IGNORECASE)
 
-_ADVICE = {
+_ADVICE: dict[ServiceErrorKind, tuple[str, str]] = {
     "key": (
         "The API key was refused",
         "Check GEMINI_API_KEY; keys are at https://aistudio.google.com/apikey.",
@@ -47,28 +57,49 @@ _ADVICE = {
 
 def from_body(status: int | None, body: Any, retry_after: str | None = None) -> ServiceError:
     """An error from an HTTP body, an `error` event or a bare JSON line; `status` is None in a stream."""
-    whole = body if isinstance(body, str) else json.dumps(body, default=str)
-    error = body[0] if isinstance(body, list) and body else body
-    if isinstance(error, dict):
-        error = error.get("error", error)
-    if not isinstance(error, dict):
-        error = {"message": error or ""}
+    whole = body
+    if not isinstance(body, str):
+        whole = json.dumps(body, default=str)
+    error = _error_in(body)
     detail = clip(str(error.get("message") or error.get("code") or "no reason was given"), 400)
     if status is None:
-        code = error.get("code")
-        status = code if isinstance(code, int) else _STATUS_OF_CODE.get(str(code).lower())
-    kind = {400: "invalid", 402: "credit", 403: "denied", 404: "missing", 429: "busy", 503: "busy"}.get(
-        status or 0, "invalid" if status and 400 < status < 500 and status != 408 else "failed"
-    )
-    if status == 401 or _BAD_KEY.search(whole):
-        kind = "key"
-    elif status in (400, 404) and _NO_MODEL.search(detail):
-        kind = "model"
-    elif status == 429 and _DAILY.search(whole):
-        kind = "quota"
+        status = _status_of(error.get("code"))
+    kind = _kind_of(status, whole, detail)
     cause, remedy = _ADVICE[kind]
-    message = f"{cause}{f' ({status})' if status else ''}: {detail}\n{remedy}"
-    return ServiceError(message, kind, detail, _wait(whole, retry_after), status)
+    if status:
+        cause += f" ({status})"
+    return ServiceError(f"{cause}: {detail}\n{remedy}", kind, detail, _wait(whole, retry_after), status)
+
+
+def _error_in(body: Any) -> dict[str, Any]:
+    """The object that holds `message` and `code`, out of any list or `error` field around it."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict):
+        body = body.get("error", body)
+    if isinstance(body, dict):
+        return body
+    return {"message": body or ""}
+
+
+def _status_of(code: object) -> int | None:
+    if isinstance(code, int):
+        return code
+    return _STATUS_OF_CODE.get(str(code).lower())
+
+
+def _kind_of(status: int | None, body: str, detail: str) -> ServiceErrorKind:
+    if status == 401 or _BAD_KEY.search(body):
+        return "key"
+    if status in (400, 404) and _NO_MODEL.search(detail):
+        return "model"
+    if status == 429 and _DAILY.search(body):
+        return "quota"
+    if status in _KIND_OF_STATUS:
+        return _KIND_OF_STATUS[status]
+    if status and 400 <= status < 500:
+        return "invalid"
+    return "failed"
 
 
 def _wait(body: str, header: str | None) -> float | None:
@@ -80,7 +111,11 @@ def _wait(body: str, header: str | None) -> float | None:
         except ValueError:
             pass
     found = _WAIT.search(body)
-    return float(found[1]) / (1000 if found[2].lower() == "ms" else 1) if found else None
+    if not found:
+        return None
+    if found[2].lower() == "ms":
+        return float(found[1]) / 1000
+    return float(found[1])
 
 
 def cut(reason: str = "The stream ended before the answer was complete") -> ServiceError:

@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 def backoff(attempt: int, asked: float | None = None) -> float:
     """Seconds to wait after failure number `attempt`, from 0: what the server asked for, else 1, 2, 4…"""
-    return asked if asked is not None else min(30.0, 2.0 ** min(attempt, 5)) * random.uniform(0.8, 1.2)
+    if asked is not None:
+        return asked
+    return min(30.0, 2.0 ** min(attempt, 5)) * random.uniform(0.8, 1.2)
 
 
 async def with_retries(

@@ -12,6 +12,8 @@ MALFORMED: Json = {"event_type": "malformed"}
 
 
 class EventReader:
+    """Reads one stream, whose chunks may end anywhere, even inside a character."""
+
     def __init__(self) -> None:
         self._unfinished: list[bytes] = []
         self._data: list[bytes] = []
@@ -29,10 +31,13 @@ class EventReader:
             if line.startswith(b"data:"):
                 self._data.append(line[5:])
             elif not line.strip():
-                if self._data and (payload := b"\n".join(self._data).strip()) not in (b"[DONE]", b""):
-                    event = _load(payload)
-                    events.append(event if isinstance(event, dict) else MALFORMED)
+                payload = b"\n".join(self._data).strip()
                 self._data.clear()
+                if payload not in (b"[DONE]", b""):
+                    event = _load(payload)
+                    if not isinstance(event, dict):
+                        event = MALFORMED
+                    events.append(event)
             elif not line.startswith((b"event:", b"id:", b"retry:", b":")):
                 self._bare.append(line)
         return events

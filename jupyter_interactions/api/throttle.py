@@ -16,35 +16,43 @@ BREATH = 0.003
 
 
 class Throttle:
+    """The gate that the requests of one `--map` run pass through, in the order that they arrive.
+
+    It limits how many are in flight and how many start in a second, and adapts both to the service's refusals."""
+
     def __init__(self, concurrency: int, rpm: int | None) -> None:
-        self.concurrency = self._width = concurrency
-        self._cap = min(FASTEST, rpm / 60) if rpm else FASTEST
-        self._base = self._cap
-        """Requests a second, as the last refusal left it."""
-        self._flying = self._sent = self._served = 0
-        self._cut = self._narrowed = time.monotonic()
-        self._measured = False
-        self._next = 0.0
+        self.concurrency = concurrency
+        self._width = concurrency
+        """How many may be in flight, as the last 503 and the answers since have left it."""
+        self._top_rate = FASTEST
+        if rpm:
+            self._top_rate = min(FASTEST, rpm / 60)
+        self._base_rate = self._top_rate
+        """Requests a second, as the last 429 left it."""
+        self._in_flight = 0
+        self._sent_since_slowing = 0
+        self._served_since_slowing = 0
+        self._slowed_at = self._narrowed_at = time.monotonic()
+        self._has_slowed = False
+        self._next_start = 0.0
         self._closed = False
-        self._queue, self._landed = asyncio.Lock(), asyncio.Event()
+        self._queue = asyncio.Lock()
+        self._landed = asyncio.Event()
 
     @property
     def rate(self) -> float:
         """It stays near what was last refused, and then climbs ever faster."""
-        return min(self._cap, self._base * math.exp(min(20, (self._served / 80) ** 3)))
+        growth = math.exp(min(20, (self._served_since_slowing / 80) ** 3))
+        return min(self._top_rate, self._base_rate * growth)
 
     async def run(self, send: Callable[[], Awaitable[None]]) -> None:
+        """Send one request when its turn comes. A refusal is raised, for the caller to retry."""
         async with self._queue:
-            while self._flying >= self._width:
-                self._landed.clear()
-                await self._landed.wait()
-            await asyncio.sleep(BREATH)
-            while (pause := self._next - time.monotonic()) > 0:
-                await asyncio.sleep(pause)
-            if self._closed:
-                await asyncio.Future()  # until the run cancels it
+            await self._wait_for_turn()
             started = time.monotonic()
-            self._next, self._flying, self._sent = started + 1 / self.rate, self._flying + 1, self._sent + 1
+            self._next_start = started + 1 / self.rate
+            self._in_flight += 1
+            self._sent_since_slowing += 1
         try:
             await send()
         except ServiceError as error:
@@ -52,30 +60,54 @@ class Throttle:
                 self._back_off(error, started)
             raise
         else:
-            self._served, self._width = self._served + 1, min(self.concurrency, self._width + 1)
+            self._served_since_slowing += 1
+            self._width = min(self.concurrency, self._width + 1)
         finally:
-            self._flying -= 1
+            self._in_flight -= 1
             self._landed.set()
 
     async def close(self) -> None:
         """Send no more, and wait for the requests that have been sent."""
         self._closed = True
-        while self._flying:
-            self._landed.clear()
-            await self._landed.wait()
+        while self._in_flight:
+            await self._next_landing()
+
+    async def _wait_for_turn(self) -> None:
+        while self._in_flight >= self._width:
+            await self._next_landing()
+        await asyncio.sleep(BREATH)
+        while (pause := self._next_start - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
+        if self._closed:
+            await asyncio.Future()  # until the run cancels it
+
+    async def _next_landing(self) -> None:
+        self._landed.clear()
+        await self._landed.wait()
 
     def _back_off(self, error: ServiceError, started: float) -> None:
         """Only a request that was sent after the last cut says anything new."""
         now = time.monotonic()
-        if error.status == 429 and started >= self._cut:
-            accepted, seconds = self._sent - 1, max(now - self._cut, 0.01)
-            if self._measured and accepted >= 5:  # the quota was empty at both refusals, so this is its rate
-                self._base = min(self.rate, accepted / seconds) * 0.92
-            else:
-                self._base = min(self.rate, self._sent / seconds if not self._measured else math.inf) * 0.6
-            self._base = max(self._base, min(SLOWEST, self._cap))
-            self._cut, self._measured, self._sent, self._served = now, True, 0, 0
-            self._next = max(self._next, now + 1 / self._base)
-        elif error.status != 429 and started >= self._narrowed:
-            self._width, self._narrowed = max(1, min(self._width, self._flying) // 2), now
-        self._next = max(self._next, now + min(error.wait or 0, LONGEST_WAIT))
+        if error.status == 429:
+            if started >= self._slowed_at:
+                self._slow_down(now)
+        elif started >= self._narrowed_at:
+            self._width = max(1, min(self._width, self._in_flight) // 2)
+            self._narrowed_at = now
+        self._next_start = max(self._next_start, now + min(error.wait or 0, LONGEST_WAIT))
+
+    def _slow_down(self, now: float) -> None:
+        seconds = max(now - self._slowed_at, 0.01)
+        accepted = self._sent_since_slowing - 1
+        if not self._has_slowed:
+            rate = min(self.rate, self._sent_since_slowing / seconds) * 0.6
+        elif accepted >= 5:  # the quota was empty at both refusals, so this is its rate
+            rate = min(self.rate, accepted / seconds) * 0.92
+        else:
+            rate = self.rate * 0.6
+        self._base_rate = max(rate, min(SLOWEST, self._top_rate))
+        self._slowed_at = now
+        self._has_slowed = True
+        self._sent_since_slowing = 0
+        self._served_since_slowing = 0
+        self._next_start = max(self._next_start, now + 1 / self._base_rate)
