@@ -13,6 +13,8 @@ LARGEST_TEXT = 4_000_000
 
 @dataclass
 class Attachment:
+    """What one `@name` stands for: the blocks that the model gets, and a description for the user."""
+
     name: str
     blocks: list[Json]
     about: str
@@ -40,7 +42,10 @@ class Attachment:
         )
 
     def listing(self) -> tuple[str, str]:
-        return f"@{self.name}", f"{self.about}, {size_label(self.size)}" if self.size else self.about
+        about = self.about
+        if size := self.size:
+            about += f", {size_label(size)}"
+        return f"@{self.name}", about
 
     def labelled(self) -> list[Json]:
         """The blocks, with the name that the prompt uses for them."""

@@ -16,11 +16,15 @@ from .lookup import PATH, follow
 from .objects import encode, lacks, write
 from .scan import Token, scan
 
+# What may follow a name in braces, as in an f-string: !r or !s, then a format such as :>8.2f or :%Y.
 _SPEC = re.compile(
     r"(?:![rs])?(?::(?:(?:.?[<>=^])?[+-]?z?#?\d{0,3}[,_]?(?:\.\d{1,3})?[bcdeEfFgGnosxX%]?(?<!:)|%.*))?"
 )
 _URL = re.compile(r"https?://[!-~]+")
+# A path that ends in one or more suffixes, such as data/sales.tar.gz.
 _FILE_NAME = re.compile(r"[\w~./\\-]*?[\w-](\.[A-Za-z][A-Za-z0-9]*)+(?![A-Za-z0-9_/])")
+_SEVERAL_WORDS = re.compile(r"[^\W\d]\w*( \w+)+")
+_WORD = re.compile(r"[^\W\d][\w-]*")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,8 @@ class PromptNames:
 
 @dataclass
 class Expansion:
+    """A prompt with its names resolved: the text in parts, and what its `@references` turned out to be."""
+
     parts: list[str | Column] = field(default_factory=list)
     attachments: dict[str, Attachment] = field(default_factory=dict)
     columns: dict[str, None] = field(default_factory=dict)
@@ -57,7 +63,11 @@ class Expansion:
         return "".join(part for part in self.parts if isinstance(part, str))
 
     def blocks(self) -> list[Json]:
-        return [block for item in self.attachments.values() if item.blocks for block in item.labelled()]
+        blocks = []
+        for attachment in self.attachments.values():
+            if attachment.blocks:
+                blocks += attachment.labelled()
+        return blocks
 
     def step(self, *notes: str) -> Json:
         """The attachments, any notes of our own, and last the prompt."""
@@ -66,17 +76,25 @@ class Expansion:
 
 def expand(prompt: str, context: PromptNames, *, raw: bool = False) -> Expansion:
     check_size("The prompt", len(prompt), LARGEST_TEXT, "text", "Shorten it.")
-    expansion, position, size = Expansion(), 0, len(prompt)
+    if raw:
+        return Expansion([prompt])
+    expansion = Expansion()
+    position, size = 0, len(prompt)
     seen: set[str] = set()
-    for token in () if raw else scan(prompt):
+    for token in scan(prompt):
         if token.kind in ("quoted", "reference"):
             if token.text not in seen:
                 seen.add(token.text)
                 _refer(token, context, expansion)
-        elif (part := _insert(token, prompt, context)) is not None:
-            expansion.parts += [prompt[position : token.start], part]
-            position, size = token.end, size + (len(part) if isinstance(part, str) else 0)
-            check_size("The prompt with its insertions", size, LARGEST_TEXT, "text", "Insert less.")
+            continue
+        part = _insert(token, prompt, context)
+        if part is None:
+            continue
+        expansion.parts += [prompt[position : token.start], part]
+        position = token.end
+        if isinstance(part, str):
+            size += len(part)
+        check_size("The prompt with its insertions", size, LARGEST_TEXT, "text", "Insert less.")
     expansion.parts.append(prompt[position:])
     return expansion
 
@@ -85,17 +103,15 @@ def first_reference(prompt: str, context: PromptNames) -> str | None:
     """The first `@name` or `{name}` that `expand` would resolve. Nothing is read or evaluated."""
     for token in scan(prompt):
         if token.kind == "insertion":
-            found = PATH.match(token.text)
-            if found and found["root"] in context.names and _SPEC.fullmatch(token.text, found.end()):
+            path = _path_in_braces(token.text)
+            if path and path["root"] in context.names:
                 return f"{{{token.text}}}"
         elif token.kind != "literal":
             if url := _URL.match(token.text):
                 return f"@{url[0]}"
-            for name in [token.text] if token.kind == "quoted" else _prefixes(token.text):
-                found = PATH.fullmatch(name)
-                is_known = (found and found["root"] in context.names) or name in context.specials
-                is_file = name[-1] not in ".~" and os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111
-                if is_known or is_file or name in context.agents():
+            for name in _possible_names(token):
+                is_known = _starts_with_variable(name, context) or name in context.specials
+                if is_known or _is_on_disk(name) or name in context.agents():
                     return f"@{name}"
     return None
 
@@ -103,8 +119,9 @@ def first_reference(prompt: str, context: PromptNames) -> str | None:
 def attach_objects(objects: Sequence[Any], context: PromptNames, expansion: Expansion) -> None:
     """The objects that follow a prompt in Python. A file goes by its name, and anything else by its place."""
     for number, value in enumerate(objects, 1):
-        name = value.name if isinstance(value, Path) else ""
-        if not name or name in expansion.attachments:
+        if isinstance(value, Path) and value.name and value.name not in expansion.attachments:
+            name = value.name
+        else:
             name = f"argument{number}"
         expansion.attachments[name] = encode(name, value, as_file=context.as_files)
 
@@ -112,32 +129,42 @@ def attach_objects(objects: Sequence[Any], context: PromptNames, expansion: Expa
 def _insert(token: Token, prompt: str, context: PromptNames) -> str | Column | None:
     """What stands for the braces, or None to leave them as they are."""
     text = token.text
-    name = next(
-        (
-            c
-            for c in sorted(context.columns, key=len, reverse=True)
-            if text.startswith(c) and _SPEC.fullmatch(text, len(c))
-        ),
-        None,
-    )
-    found = PATH.match(text)
-    is_path = found is not None and _SPEC.fullmatch(text, found.end()) is not None
+    column = _column_in_braces(text, context.columns)
+    path = _path_in_braces(text)
     if token.kind == "literal":
-        return f"{{{text}}}" if is_path or name else None
-    if name is not None:
-        return Column(name, "", text[len(name) :])
-    if not (found and is_path):
-        if context.columns and re.fullmatch(r"[^\W\d]\w*( \w+)+", text):
+        if path or column:
+            return f"{{{text}}}"
+        return None
+    if column is not None:
+        return Column(column, "", text[len(column) :])
+    if path is None:
+        if context.columns and _SEVERAL_WORDS.fullmatch(text):
             raise _undefined(text, context)
         return None
-    root, spec = found["root"], text[found.end() :]
+    root, spec = path["root"], text[path.end() :]
     if root in context.columns:
-        return Column(root, found[0], spec)
+        return Column(root, path[0], spec)
     if root not in context.names:
         if prompt[token.start - 1 : token.start] == "$":  # a shell's ${HOME}
             return None
         raise _undefined(text, context, root)
-    return formatted(text, follow(found[0], context.names), spec)
+    return formatted(text, follow(path[0], context.names), spec)
+
+
+def _column_in_braces(text: str, columns: Collection[str]) -> str | None:
+    """The longest column's name that the text holds, with nothing after it but a format."""
+    for column in sorted(columns, key=len, reverse=True):
+        if text.startswith(column) and _SPEC.fullmatch(text, len(column)):
+            return column
+    return None
+
+
+def _path_in_braces(text: str) -> re.Match[str] | None:
+    """The path that the text holds, with nothing after it but a format."""
+    path = PATH.match(text)
+    if path and _SPEC.fullmatch(text, path.end()):
+        return path
+    return None
 
 
 def _undefined(text: str, context: PromptNames, root: str = "") -> InputError:
@@ -153,7 +180,8 @@ def formatted(text: str, value: Any, spec: str) -> str:
     """As an f-string would give it, but never a table's shortened repr, and with sets in order."""
     if type(value) is str and not spec:
         return value
-    value = value._attached_() if hasattr(type(value), "_attached_") else value
+    if hasattr(type(value), "_attached_"):
+        value = value._attached_()
     conversion, _, spec = spec.partition(":")
     if getattr(value, "ndim", 0) or type(value).__module__.startswith(("polars", "pyarrow")):
         return "\n".join(block.get("text", "") for block in encode(text, value).blocks)
@@ -164,7 +192,9 @@ def formatted(text: str, value: Any, spec: str) -> str:
     if conversion == "!r" or (lacks(value, "__str__") and not isinstance(value, int | float) and not spec):
         value = "".join(write(value))
     try:
-        return format(str(value) if conversion else value, spec)
+        if conversion:
+            value = str(value)
+        return format(value, spec)
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{{{text}}} cannot be formatted: {error}.\nCorrect what follows the colon."
@@ -172,44 +202,77 @@ def formatted(text: str, value: Any, spec: str) -> str:
 
 
 def _refer(token: Token, context: PromptNames, expansion: Expansion) -> None:
-    def attach(name: str, make: Callable[[], Attachment]) -> None:
-        if name not in expansion.attachments:
-            expansion.attachments[name] = make()
+    """Add to the expansion what an `@reference` names, or note that it names nothing."""
+    if url := _URL.match(token.text):
+        address = _without_punctuation(url[0])
+        if address not in expansion.attachments:
+            expansion.attachments[address] = attach_url(address)
+        return
+    for name in _possible_names(token):
+        if _resolve(name, context, expansion, quoted=token.kind == "quoted"):
+            return
+    word = _WORD.match(token.text)
+    if not word:
+        return
+    if context.columns:
+        raise InputError(
+            f"@{word[0]} names no column, variable or file.{did_you_mean(word[0], context.columns)}\n"
+            "Correct it, or put it in backticks if it is only text."
+        )
+    expansion.unknown[word[0]] = None
 
-    run = token.text
-    if url := _URL.match(run):
-        address = url[0].rstrip(".,;:!?'\"")
-        address = address[:-1] if address.count(")") > address.count("(") and address[-1] == ")" else address
-        return attach(address, lambda: attach_url(address))
-    variable = None
-    for name in [run] if token.kind == "quoted" else _prefixes(run):
-        if name in context.columns:
-            return expansion.columns.update({name: None})
-        found = PATH.fullmatch(name)
-        if found and found["root"] in context.names and _stands(name, context):
-            variable = name
-            break
-        if name in context.specials:
-            return attach(name, lambda: text_attachment(name, context.specials[name]()))  # noqa: B023
-        if name in context.agents():
-            return expansion.agents.update({name: None})
-        path = os.path.expanduser(name)  # noqa: PTH111 (these never raise, whatever the name holds)
-        if name[-1] not in ".~" and (token.kind == "quoted" or os.path.exists(path)):  # noqa: PTH110
-            return attach(name, lambda: attach_file(name, Path(path), as_file=context.as_files))  # noqa: B023
-        if _FILE_NAME.fullmatch(name) and (Path(name).suffix.lower() in SUFFIXES or "/" in name):
-            return attach(name, lambda: attach_file(name, Path(path)))  # noqa: B023 (it raises)
-    if variable:
-        attach(variable, lambda: encode(variable, follow(variable, context.names), as_file=context.as_files))
-        expansion.attachments[variable].variable = re.split(r"[.\[]", variable)[0]
-        return None
-    if word := re.match(r"[^\W\d][\w-]*", run):
-        if context.columns:
-            raise InputError(
-                f"@{word[0]} names no column, variable or file.{did_you_mean(word[0], context.columns)}\n"
-                "Correct it, or put it in backticks if it is only text."
-            )
-        expansion.unknown[word[0]] = None
-    return None
+
+def _resolve(name: str, context: PromptNames, expansion: Expansion, *, quoted: bool) -> bool:
+    """Add the column, variable, special name, agent or file of this name. False if there is none."""
+    attachments = expansion.attachments
+    if name in context.columns:
+        expansion.columns[name] = None
+    elif _starts_with_variable(name, context) and _stands(name, context):
+        if name not in attachments:
+            attachments[name] = encode(name, follow(name, context.names), as_file=context.as_files)
+        attachments[name].variable = re.split(r"[.\[]", name)[0]
+    elif name in context.specials:
+        if name not in attachments:
+            attachments[name] = text_attachment(name, context.specials[name]())
+    elif name in context.agents():
+        expansion.agents[name] = None
+    elif _is_meant_as_file(name, quoted=quoted):
+        if name not in attachments:
+            path = Path(os.path.expanduser(name))  # noqa: PTH111 (it never raises, whatever the name holds)
+            attachments[name] = attach_file(name, path, as_file=context.as_files)
+    else:
+        return False
+    return True
+
+
+def _without_punctuation(url: str) -> str:
+    """Without the marks that end the sentence around it, or the bracket that closes around it."""
+    url = url.rstrip(".,;:!?'\"")
+    if url.count(")") > url.count("("):
+        return url.removesuffix(")")
+    return url
+
+
+def _starts_with_variable(name: str, context: PromptNames) -> bool:
+    path = PATH.fullmatch(name)
+    return path is not None and path["root"] in context.names
+
+
+def _is_on_disk(name: str) -> bool:
+    if name.endswith((".", "~")):
+        return False
+    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 (these never raise)
+
+
+def _is_meant_as_file(name: str, *, quoted: bool) -> bool:
+    """True also of a file that is missing, if the name is quoted or has the shape of a file's."""
+    if quoted and not name.endswith((".", "~")):
+        return True
+    if _is_on_disk(name):
+        return True
+    if not _FILE_NAME.fullmatch(name):
+        return False
+    return Path(name).suffix.lower() in SUFFIXES or "/" in name
 
 
 def _stands(name: str, context: PromptNames) -> bool:
@@ -226,15 +289,30 @@ def _stands(name: str, context: PromptNames) -> bool:
     return not os.path.isfile(name)  # noqa: PTH113
 
 
-def _prefixes(run: str) -> Iterator[str]:
-    """Where a name could end, longest first: before punctuation, or where no spaces part the words."""
+def _possible_names(token: Token) -> Iterator[str]:
+    """What a reference could name, longest first."""
+    run = token.text
+    if token.kind == "quoted":
+        yield run
+        return
     for end in range(min(len(run), 300), 0, -1):
-        before, after = run[end - 1], run[end : end + 1]
-        unspaced = any(unicodedata.east_asian_width(c) in "WF" or "\u0e00" <= c <= "\u0e7f" for c in after)
-        joined = after == "-" and run[end + 1 : end + 2].isalnum() and "." in run[end:].rstrip(".")
-        if (
-            (before.isalnum() or before in "_]/")
-            and not joined
-            and (unspaced or not (after.isalnum() or after in ("_", "/")))
-        ):
+        if _can_end_at(run, end):
             yield run[:end]
+
+
+def _can_end_at(run: str, end: int) -> bool:
+    """A name ends before punctuation, or where no spaces part the words."""
+    before, after = run[end - 1], run[end : end + 1]
+    if not (before.isalnum() or before in "_]/"):
+        return False
+    if after == "-":
+        is_inside_file_name = run[end + 1 : end + 2].isalnum() and "." in run[end:].rstrip(".")
+        return not is_inside_file_name
+    if after.isalnum():
+        return _is_written_without_spaces(after)
+    return after not in ("_", "/")
+
+
+def _is_written_without_spaces(letter: str) -> bool:
+    """Whether it is a wide letter, as in Chinese and Japanese, or a Thai one."""
+    return unicodedata.east_asian_width(letter) in "WF" or "\u0e00" <= letter <= "\u0e7f"

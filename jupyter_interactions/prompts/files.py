@@ -36,7 +36,9 @@ SUFFIXES = {*MIME_TYPES} | {
     "dat parquet zip svg".split()
 }
 """Endings that mark a word as a file's name, even if no such file exists."""
+# The address of one video on YouTube, and not of a channel or a search.
 _YOUTUBE = re.compile(r"https://((www\.|m\.)?youtube\.com/(watch|shorts/|live/)|youtu\.be/)")
+_MOST_NAMES = 500
 
 
 def kind_of(mime_type: str) -> str:
@@ -62,19 +64,14 @@ def attach_file(name: str, path: Path, *, as_file: bool = False) -> Attachment:
     """With `as_file`, it is bound for a sandbox, so it is not read here and may be of any kind."""
     try:
         if path.is_dir():
-            names = sorted(
-                entry.name + "/" * entry.is_dir() for entry in os.scandir(path) if entry.name[0] != "."
-            )
-            shown = names[:500] + [f"… and {len(names) - 500:,} more"] * (len(names) > 500)
-            return text_attachment(
-                name, "\n".join(shown), f"folder, only the names of its {plural(len(names), 'item')}"
-            )
+            return _attach_folder(name, path)
         if not path.is_file():
-            cause = "is not a regular file" if path.exists() else f"is not a file in {Path.cwd().name}/"
-            raise InputError(f'@{name} {cause}.\nCorrect the path; write one with spaces as @"my file.csv".')
+            raise _not_a_file(name, path)
         if as_file:
             check_size(f"@{name}", path.stat().st_size, LARGEST_MEDIA, "a file", "Attach a part of it.")
-        attachment = Attachment(name, [], "file") if as_file else _read(name, path)
+            attachment = Attachment(name, [], "file")
+        else:
+            attachment = _read(name, path)
     except OSError as error:
         raise InputError(
             f"@{name} cannot be read: {error.strerror}.\nCheck its path and permissions."
@@ -82,6 +79,30 @@ def attach_file(name: str, path: Path, *, as_file: bool = False) -> Attachment:
     attachment.path = whole = path.absolute()
     attachment.whole = lambda: (whole.suffix, whole)
     return attachment
+
+
+def _attach_folder(name: str, folder: Path) -> Attachment:
+    names = []
+    for entry in os.scandir(folder):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir():
+            names.append(f"{entry.name}/")
+        else:
+            names.append(entry.name)
+    shown = sorted(names)[:_MOST_NAMES]
+    if len(names) > _MOST_NAMES:
+        shown.append(f"… and {len(names) - _MOST_NAMES:,} more")
+    about = f"folder, only the names of its {plural(len(names), 'item')}"
+    return text_attachment(name, "\n".join(shown), about)
+
+
+def _not_a_file(name: str, path: Path) -> InputError:
+    if path.exists():
+        cause = "is not a regular file"
+    else:
+        cause = f"is not a file in {Path.cwd().name}/"
+    return InputError(f'@{name} {cause}.\nCorrect the path; write one with spaces as @"my file.csv".')
 
 
 def _read(name: str, path: Path) -> Attachment:
@@ -92,12 +113,17 @@ def _read(name: str, path: Path) -> Attachment:
             text = read_text(path, f"@{name}", LARGEST_DOCUMENT).text
             return text_attachment(name, text, "notebook, without its images")
         file = read_text(path, f"@{name}", LARGEST_TEXT)
-        return text_attachment(name, file.text, "text" if file.is_utf_8 else f"text, read as {file.encoding}")
+        if file.is_utf_8:
+            return text_attachment(name, file.text)
+        return text_attachment(name, file.text, f"text, read as {file.encoding}")
     kind = kind_of(mime_type)
     if size == 0:
         raise InputError(f"@{name} is empty.\nSave or download it again.")
-    limit, what = (LARGEST_DOCUMENT, "a document") if kind == "document" else (LARGEST_MEDIA, "a file")
-    check_size(f"@{name}", size, limit, what, "Split it, and attach the part that matters.")
+    remedy = "Split it, and attach the part that matters."
+    if kind == "document":
+        check_size(f"@{name}", size, LARGEST_DOCUMENT, "a document", remedy)
+    else:
+        check_size(f"@{name}", size, LARGEST_MEDIA, "a file", remedy)
     if size <= LARGEST_INLINE:
         return Attachment(name, [media_block(kind, mime_type, path.read_bytes())], kind)
     sha256 = file_hash(path)
@@ -127,5 +153,8 @@ def media_attachment(name: str, mime_type: str, data: bytes, about: str) -> Atta
         f"@{name}", len(data), LARGEST_DOCUMENT, "an object in memory", "Save it, and attach the file."
     )
     suffix = next((suffix for suffix, known in MIME_TYPES.items() if known == mime_type), ".bin")
-    blocks = [media_block(kind_of(mime_type), mime_type, data)] if data else [text_block("(empty)")]
-    return Attachment(name, blocks, about, lambda: (suffix, data))
+    if data:
+        block = media_block(kind_of(mime_type), mime_type, data)
+    else:
+        block = text_block("(empty)")
+    return Attachment(name, [block], about, lambda: (suffix, data))

@@ -13,28 +13,42 @@ from ..steps import Json
 from .history import PRIVATE_CELL
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+# A magic whose output can quote the prompts of other cells.
 _LISTS_PROMPTS = re.compile(r"^\s*%(?:chain|jobs|hist\w*)\b", re.MULTILINE)
+_LONGEST_OUTPUT = 2000
 
 known_private_cells: Callable[[], set[str]] = set
 """The ids of the cells that ran under a restriction. The kernel's runtime sets it."""
 
 
 def notebook_text(notebook: Json) -> str:
-    private, parts = _private_cells(notebook["cells"]), []
+    private = _private_cells(notebook["cells"])
+    parts = []
     for number, cell in enumerate(notebook["cells"]):
-        source = PRIVATE_CELL if number in private else "".join(cell["source"])
-        parts.append(f"# Cell {number + 1} ({cell['cell_type']})\n{source}")
-        if number in private or (private and _LISTS_PROMPTS.search(source)):
+        heading = f"# Cell {number + 1} ({cell['cell_type']})"
+        if number in private:
+            parts.append(f"{heading}\n{PRIVATE_CELL}")
+            continue
+        source = "".join(cell["source"])
+        parts.append(f"{heading}\n{source}")
+        if private and _LISTS_PROMPTS.search(source):
             continue
         for output in cell.get("outputs", ()):
-            lines = (
-                output.get("text")
-                or output.get("data", {}).get("text/plain")
-                or "\n".join(output.get("traceback", ()))
-            )
-            if text := _COLOURS.sub("", "".join(lines)).strip():
-                parts.append(f"# Output\n{text[:2000]}" + " … (cut short)" * (len(text) > 2000))
+            if text := _output_text(output):
+                parts.append(f"# Output\n{text}")
     return "\n\n".join(parts)
+
+
+def _output_text(output: Json) -> str:
+    lines = (
+        output.get("text")
+        or output.get("data", {}).get("text/plain")
+        or "\n".join(output.get("traceback", ()))
+    )
+    text = _COLOURS.sub("", "".join(lines)).strip()
+    if len(text) > _LONGEST_OUTPUT:
+        return f"{text[:_LONGEST_OUTPUT]} … (cut short)"
+    return text
 
 
 def _private_cells(cells: list[Json]) -> set[int]:
@@ -47,7 +61,9 @@ def _private_cells(cells: list[Json]) -> set[int]:
         ]
         if cell.get("id") in known or any(about.get("private") for about in abouts):
             private.add(number)
-        for statement in statements_in("".join(cell["source"])) if cell["cell_type"] == "code" else ():
+        if cell["cell_type"] != "code":
+            continue
+        for statement in statements_in("".join(cell["source"])):
             effects, chain = effects_of([statement], chain)
             in_force |= effects
             inherited = {

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -28,28 +28,42 @@ def as_frame(value: Any) -> Any:
     if library == "pandas" and hasattr(value, "to_frame"):
         value = value.to_frame()
     if nw.dependencies.is_pandas_dataframe(value):
-        names = distinct(
-            " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
-            for name in value.columns
-        )
+        names = distinct(map(_label_text, value.columns))
         value = value.copy(deep=False)
         value.columns = names
     elif library == "pyarrow" and hasattr(value, "__arrow_c_array__"):
         import pyarrow
 
-        value = pyarrow.table(value) if hasattr(value, "schema") else pyarrow.chunked_array([value])
+        if hasattr(value, "schema"):
+            value = pyarrow.table(value)
+        else:
+            value = pyarrow.chunked_array([value])
     frame = nw.from_native(value, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise InputError("A lazy table has no rows yet.\nCollect it first, with `.collect()` or `.df()`.")
     if isinstance(frame, nw.Series):
         return frame.alias(frame.name or "value").to_frame()
-    return frame if isinstance(frame, nw.DataFrame) else None
+    if isinstance(frame, nw.DataFrame):
+        return frame
+    return None
+
+
+def _label_text(label: object) -> str:
+    """A pandas column's label, which is a tuple if the columns have several levels."""
+    if isinstance(label, tuple):
+        return " ".join(map(str, label)).strip()
+    return str(label)
 
 
 def distinct(names: Iterable[str]) -> list[str]:
+    """The names, with `.1`, `.2` and so on after those that repeat."""
     seen: dict[str, None] = {}
     for name in names:
-        seen[next(c for n in range(len(seen) + 1) if (c := f"{name}.{n}" if n else name) not in seen)] = None
+        candidate, repeats = name, 0
+        while candidate in seen:
+            repeats += 1
+            candidate = f"{name}.{repeats}"
+        seen[candidate] = None
     return list(seen)
 
 
@@ -68,21 +82,30 @@ def attach_table(name: str, frame: Any) -> Attachment:
     rows, columns = frame.shape
     shape = f"{plural(rows, 'row')} × {plural(columns, 'column')}"
     indexed = _has_index(frame)
-    text = _csv(frame, indexed, WHOLE_BYTES) if rows * columns <= WHOLE_CELLS else None
-    types = (
-        ", ".join(f"{column} ({_type(frame, column)})" for column in frame.columns)
-        if text is not None
-        else ""
-    )
-    if text is not None and len((types + text).encode(errors="replace")) <= WHOLE_BYTES + 5000:
-        text, about = f"A whole table of {shape}, as CSV. Columns: {types}\n\n{text}", f"table, {shape}"
+    if whole := _whole(frame, indexed):
+        text = f"A whole table of {shape}, as CSV. {whole}"
+        about = f"table, {shape}"
     else:
-        text, kept = _summary(frame, indexed)
-        text = f"A summary of a table of {shape}. It holds only {kept}; the rest was left out.\n\n{text}"
+        summary, kept = _summary(frame, indexed)
+        text = f"A summary of a table of {shape}. It holds only {kept}; the rest was left out.\n\n{summary}"
         about = f"table, {shape}; sent only {kept}"
     return Attachment(
         name, [text_block(text)], about, lambda: (".csv", str(_csv(frame, indexed)).encode(errors="replace"))
     )
+
+
+def _whole(frame: Any, indexed: bool) -> str | None:
+    """The columns' types and every row; None if that is too much."""
+    rows, columns = frame.shape
+    if rows * columns > WHOLE_CELLS:
+        return None
+    text = _csv(frame, indexed, WHOLE_BYTES)
+    if text is None:
+        return None
+    types = ", ".join(f"{column} ({_type(frame, column)})" for column in frame.columns)
+    if len((types + text).encode(errors="replace")) > WHOLE_BYTES + 5000:
+        return None
+    return f"Columns: {types}\n\n{text}"
 
 
 def _type(frame: Any, column: str) -> str:
@@ -100,59 +123,100 @@ def _csv(
     frame: Any, indexed: bool, limit: float = float("inf"), width: int = 0, numbers: Sequence[int] = ()
 ) -> str | None:
     """None if it passes `limit` bytes. `width` shortens each cell; `numbers` label the rows if no index does."""
-    index: Any = nw.maybe_get_index(frame) if indexed else None
-    lead = [str(name or "index") for name in index.names] if indexed else ["row"] * bool(numbers)
-    labels = iter(index if indexed else numbers)
+    label_names, labels = _row_labels(frame, indexed, numbers)
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
-    writer.writerow([clip(name, 60) if width else name for name in (*lead, *frame.columns)])
+    header = [*label_names, *frame.columns]
+    if width:
+        header = [clip(name, 60) for name in header]
+    writer.writerow(header)
     for row in frame.iter_rows():
-        label: Any = next(labels, None)
-        cells = (
-            "" if is_missing(cell) else str(cell)
-            for cell in (*(label if len(lead) > 1 else [label] * len(lead)), *row)
-        )
-        writer.writerow([clip(cell, width) for cell in cells] if width else list(cells))
+        cells = ["" if is_missing(cell) else str(cell) for cell in (*next(labels, ()), *row)]
+        if width:
+            cells = [clip(cell, width) for cell in cells]
+        writer.writerow(cells)
         if buffer.tell() > limit:
             return None
     return buffer.getvalue()
 
 
+def _row_labels(
+    frame: Any, indexed: bool, numbers: Sequence[int]
+) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+    """The names of the columns that stand before the table's own, and each row's cells in them."""
+    if indexed:
+        index: Any = nw.maybe_get_index(frame)
+        names = [str(name or "index") for name in index.names]
+        if len(names) > 1:
+            return names, iter(index)
+        return names, ((label,) for label in index)
+    if numbers:
+        return ["row"], ((number,) for number in numbers)
+    return [], iter(())
+
+
 def _spaced(rows: int, count: int) -> list[int]:
-    return list(range(rows)) if rows <= count else [(rows - 1) * n // (count - 1) for n in range(count)]
+    """At most `count` row numbers, evenly spaced from the first row to the last."""
+    if rows <= count:
+        return list(range(rows))
+    return [(rows - 1) * n // (count - 1) for n in range(count)]
 
 
 def _summary(frame: Any, indexed: bool) -> tuple[str, str]:
-    rows, names = len(frame), frame.columns
+    """The text, and a phrase that says what it keeps of the table."""
     detailed = frame[:, :DETAILED_COLUMNS]
-    survey = detailed[_spaced(rows, SURVEY_ROWS), :] if rows > SURVEY_ROWS else detailed
-    numeric = [name for name in detailed.columns if survey.get_column(name).dtype.is_numeric()]
-    scanned = detailed if rows * len(numeric) <= SCANNED_CELLS else survey
-    lines = []
-    for name in detailed.columns:
-        column = (scanned if name in numeric else survey).get_column(name)
-        facts = _numbers(column) if name in numeric else _values(column)
-        where = f" (in {len(column):,} evenly spaced rows)" * (len(column) < rows)
-        lines.append(_fit(f"- {clip(name, 60)} ({_type(survey, name)}): {facts}", 330) + where)
-    if others := names[DETAILED_COLUMNS:]:
+    lines = _statistics(detailed, len(frame))
+    sample, sample_rows = _sample(detailed, len(frame), indexed)
+    kept = f"statistics and {plural(sample_rows, 'sample row')}"
+    if others := frame.columns[DETAILED_COLUMNS:]:
         lines.append(_fit(f"The other {len(others):,} columns: {', '.join(others[:3000])}", 12_000))
+        kept += f" of the first {DETAILED_COLUMNS} columns"
+    return "\n".join(lines) + f"\n\nEvenly spaced rows, as CSV, with long values cut short:\n{sample}", kept
+
+
+def _statistics(frame: Any, rows: int) -> list[str]:
+    """A line for each column."""
+    survey = frame
+    if rows > SURVEY_ROWS:
+        survey = frame[_spaced(rows, SURVEY_ROWS), :]
+    numeric = [name for name in frame.columns if survey.get_column(name).dtype.is_numeric()]
+    scanned = frame
+    if rows * len(numeric) > SCANNED_CELLS:
+        scanned = survey
+    lines = []
+    for name in frame.columns:
+        if name in numeric:
+            column = scanned.get_column(name)
+            facts = _numbers(column)
+        else:
+            column = survey.get_column(name)
+            facts = _values(column)
+        line = _fit(f"- {clip(name, 60)} ({_type(survey, name)}): {facts}", 330)
+        if len(column) < rows:
+            line += f" (in {len(column):,} evenly spaced rows)"
+        lines.append(line)
+    return lines
+
+
+def _sample(frame: Any, rows: int, indexed: bool) -> tuple[str, int]:
+    """Some rows as CSV, and how many. To fit, the cells get shorter first, and then the rows fewer."""
     count, width = SAMPLE_ROWS, 200
     while True:
         numbers = _spaced(rows, count)
-        sample = str(_csv(detailed[numbers, :], indexed, width=width, numbers=numbers))
+        sample = str(_csv(frame[numbers, :], indexed, width=width, numbers=numbers))
         if len(sample.encode(errors="replace")) <= 18_000 or count == 2:
-            break
-        count, width = (count, width // 2) if width > 25 else (max(2, count // 2), width)
-    kept = (
-        f"statistics and {plural(len(numbers), 'sample row')}"
-        + f" of the first {DETAILED_COLUMNS} columns" * bool(others)
-    )
-    return "\n".join(lines) + f"\n\nEvenly spaced rows, as CSV, with long values cut short:\n{sample}", kept
+            return sample, len(numbers)
+        if width > 25:
+            width //= 2
+        else:
+            count = max(2, count // 2)
 
 
 def _fit(text: str, size: int) -> str:
     data = text.encode(errors="replace")
-    return text if len(data) <= size else data[:size].decode(errors="ignore") + "…"
+    if len(data) <= size:
+        return text
+    return data[:size].decode(errors="ignore") + "…"
 
 
 def _numbers(column: Any) -> str:
@@ -162,12 +226,16 @@ def _numbers(column: Any) -> str:
         part = column[start : start + _SLICE_ROWS]
         if part.dtype.is_float() and not nw.dependencies.is_pandas_series(part.to_native()):
             part = part.filter(~part.is_nan())
-        if present := len(part) - int(part.null_count()):
+        present = len(part) - int(part.null_count())
+        if present:
             lows.append(part.min())
             highs.append(part.max())
-            total, count = total + float(part.cast(nw.Float64).mean()) * present, count + present
+            total += float(part.cast(nw.Float64).mean()) * present
+            count += present
     missing = f"{len(column) - count:,} missing"
-    return f"min {min(lows)}, mean {total / count:.6g}, max {max(highs)}, {missing}" if count else missing
+    if not count:
+        return missing
+    return f"min {min(lows)}, mean {total / count:.6g}, max {max(highs)}, {missing}"
 
 
 def _values(column: Any) -> str:
