@@ -27,7 +27,9 @@ def as_result(value: Any) -> str | list[Json]:
         raise ToolError(str(error)) from None
     if any(block["type"] not in ("text", "image") or "sha256" in block for block in blocks):
         raise ToolError("A tool's result can hold only text and images of up to 10 MB.")
-    return text_in(blocks) if all(block["type"] == "text" for block in blocks) else blocks
+    if all(block["type"] == "text" for block in blocks):
+        return text_in(blocks)
+    return blocks
 
 
 def bounded(text: str, limit: int) -> str:
@@ -38,7 +40,9 @@ def bounded(text: str, limit: int) -> str:
 
 
 def with_blocks(text: str, images: list[Json]) -> str | list[Json]:
-    return [text_block(text or "(no text)"), *images] if images else text
+    if not images:
+        return text
+    return [text_block(text or "(no text)"), *images]
 
 
 class Signature:
@@ -58,8 +62,10 @@ class Signature:
         for parameter in parameters:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
-            required, kind = parameter.default is parameter.empty, parameter.annotation
-            kind = Any if kind is parameter.empty else portable(kind)
+            required = parameter.default is parameter.empty
+            kind: Any = Any
+            if parameter.annotation is not parameter.empty:
+                kind = portable(parameter.annotation)
             try:
                 pydantic.TypeAdapter(kind).json_schema()
             except Exception:  # Pydantic raises many kinds for what it cannot describe
@@ -70,8 +76,10 @@ class Signature:
                     "Wrap it in a function that takes text, numbers, lists or records."
                 ) from None
             field = f"field{len(fields)}"  # a parameter's own name could clash with Pydantic's
-            settings: Any = {} if required else {"default_factory": lambda: None}
-            fields[field] = (kind, pydantic.Field(alias=parameter.name, **settings))
+            if required:
+                fields[field] = (kind, pydantic.Field(alias=parameter.name))
+            else:
+                fields[field] = (kind, pydantic.Field(alias=parameter.name, default_factory=lambda: None))
             self._parameters[field] = parameter
         self._model = pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
         self.schema: Json = self._model.model_json_schema()
@@ -93,18 +101,24 @@ class Signature:
         positional, named = [], {}
         for field, parameter in self._parameters.items():
             given = field in valid.model_fields_set
-            if parameter.kind is parameter.POSITIONAL_ONLY:
-                positional.append(getattr(valid, field) if given else parameter.default)
+            by_position = parameter.kind is parameter.POSITIONAL_ONLY
+            if given and by_position:
+                positional.append(getattr(valid, field))
             elif given:
                 named[parameter.name] = getattr(valid, field)
+            elif by_position:
+                positional.append(parameter.default)
         return positional, named
 
 
 def function_tool(function: Callable[..., Any], name: str = "") -> Tool:
     """A tool that runs the user's function on the kernel's thread."""
-    inner = function.func if isinstance(function, functools.partial) else function
-    own = getattr(inner, "__name__", type(inner).__name__)
-    name = re.sub(r"[^A-Za-z0-9_]", "_", name if name.isidentifier() else own.strip("<>"))[:64]
+    inner = function
+    if isinstance(function, functools.partial):
+        inner = function.func
+    if not name.isidentifier():
+        name = getattr(inner, "__name__", type(inner).__name__).strip("<>")
+    name = re.sub(r"[^A-Za-z0-9_]", "_", name)[:64]
     signature = Signature(name, function)
 
     async def run(call: Call) -> str | list[Json]:
@@ -119,7 +133,9 @@ def function_tool(function: Callable[..., Any], name: str = "") -> Tool:
         def invoke() -> Any:
             try:
                 value = function(*positional, **named)
-                return awaited(value) if inspect.isawaitable(value) else as_result(value)
+                if inspect.isawaitable(value):
+                    return awaited(value)
+                return as_result(value)
             except (Exception, SystemExit) as error:
                 raise _failure(error) from None
 
@@ -153,12 +169,11 @@ def own_tool(
 
 @functools.cache
 def _own_signature(function: Callable[..., Any], is_method: bool) -> Signature:
-    return Signature(function.__name__, function, skip=1 + is_method)
+    """Without the call, nor a method's `self`."""
+    return Signature(function.__name__, function, skip=2 if is_method else 1)
 
 
 def _failure(error: BaseException) -> ToolError:
-    return (
-        error
-        if isinstance(error, ToolError)
-        else ToolError(f"{type(error).__name__}: {clip(str(error), 2000)}")
-    )
+    if isinstance(error, ToolError):
+        return error
+    return ToolError(f"{type(error).__name__}: {clip(str(error), 2000)}")

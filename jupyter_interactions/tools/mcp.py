@@ -5,12 +5,14 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any
+
+from typing_extensions import TypedDict
 
 from ..errors import SetupError, ToolError, missing_extra
 from ..questions import Question
@@ -26,7 +28,14 @@ _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^}]*))?\}")
 
 def with_variables(text: object) -> str:
     """`$NAME`, `${NAME}` and `${NAME:-default}`, from the environment."""
-    return _VARIABLE.sub(lambda m: os.environ.get(m[1] or m[2], m[0] if m[3] is None else m[3]), str(text))
+    return _VARIABLE.sub(_value_of_variable, str(text))
+
+
+def _value_of_variable(found: re.Match[str]) -> str:
+    bare_name, name_in_braces, default = found.groups()
+    if default is None:
+        default = found[0]
+    return os.environ.get(bare_name or name_in_braces, default)
 
 
 def root_cause(error: BaseException) -> str:
@@ -35,8 +44,48 @@ def root_cause(error: BaseException) -> str:
     return clip(str(error) or type(error).__name__, 200)
 
 
+class _Collections(TypedDict, total=False):
+    """The keys of a server's settings that hold several values."""
+
+    args: list[Any]
+    includetools: list[Any]
+    excludetools: list[Any]
+    env: dict[Any, Any]
+    headers: dict[Any, Any]
+
+
+@cache
+def _adapter(shape: Any) -> Any:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(shape)
+
+
+def _configs(given: Any) -> dict[str, Json]:
+    """Each server's settings, checked, and with their keys in one spelling."""
+    from pydantic import ValidationError
+
+    try:
+        entries = _adapter(dict[Any, dict[Any, Any]]).validate_python(given, strict=True)
+    except ValidationError:
+        raise ValueError("MCP servers must be a mapping from names to their settings") from None
+    configs = {}
+    for name, entry in entries.items():
+        configs[name] = {str(key).replace("_", "").lower(): value for key, value in entry.items()}
+    try:
+        _adapter(dict[Any, _Collections]).validate_python(configs, strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name, key = problem["loc"]
+        kind = "list" if problem["type"] == "list_type" else "mapping"
+        raise ValueError(f"`{key}` of the MCP server {name} must be a {kind}") from None
+    return configs
+
+
 @dataclass(frozen=True)
 class McpServer:
+    """A server as a settings file or an agent's file defines it. `McpPool` starts it."""
+
     name: str
     config: Json
     """With its keys in lower case and without underscores, since settings and agent files spell them apart."""
@@ -46,24 +95,9 @@ class McpServer:
     @classmethod
     def all_in(cls, given: Any, folder: Path, from_project: bool) -> "dict[str, McpServer]":
         """Raises `ValueError`."""
-        if not isinstance(given, Mapping) or not all(isinstance(entry, Mapping) for entry in given.values()):
-            raise ValueError("MCP servers must be a mapping from names to their settings")
-        servers = {}
-        for name, entry in given.items():
-            config = {str(key).replace("_", "").lower(): value for key, value in entry.items()}
-            for key, kind in {
-                "args": list,
-                "includetools": list,
-                "excludetools": list,
-                "env": dict,
-                "headers": dict,
-            }.items():
-                if not isinstance(config.get(key, kind()), kind):
-                    raise ValueError(
-                        f"`{key}` of the MCP server {name} must be a {'list' if kind is list else 'mapping'}"
-                    )
-            servers[name] = cls(name, config, folder, from_project)
-        return servers
+        if given == {}:  # most agents have none, and listing them should not wait for Pydantic's import
+            return {}
+        return {name: cls(name, config, folder, from_project) for name, config in _configs(given).items()}
 
     @property
     def prefix(self) -> str:
@@ -71,7 +105,7 @@ class McpServer:
 
 
 class _Session:
-    """The SDK's contexts must be entered and left in one task."""
+    """The connection to one server. A task holds it, since the SDK's contexts must be entered and left in one."""
 
     def __init__(self, server: McpServer) -> None:
         self.server = server
@@ -102,9 +136,8 @@ class _Session:
         from mcp.client.streamable_http import streamable_http_client
 
         config = self.server.config
-        env, headers = (
-            {k: with_variables(v) for k, v in config.get(name, {}).items()} for name in ("env", "headers")
-        )
+        env = {name: with_variables(value) for name, value in config.get("env", {}).items()}
+        headers = {name: with_variables(value) for name, value in config.get("headers", {}).items()}
         url = with_variables(config.get("httpurl") or config.get("url") or "")
         transport: Any
         if "command" in config:
@@ -117,7 +150,7 @@ class _Session:
             transport = stdio_client(parameters, log)  # type: ignore[arg-type]
         elif not url:
             raise ValueError("it has no command, url or httpUrl")
-        elif "httpurl" not in config and config.get("type", "sse" if url.endswith("/sse") else "") == "sse":
+        elif _uses_sse(config, url):
             transport = sse_client(url, headers)
         else:
             http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(30, read=None))
@@ -127,11 +160,23 @@ class _Session:
         for _ in range(50):
             page = await self.client.list_tools(cursor=cursor)
             self.tools += page.tools
-            if not (cursor := page.next_cursor):
+            cursor = page.next_cursor
+            if not cursor:
                 break
 
 
+def _uses_sse(config: Json, url: str) -> bool:
+    """Whether the server speaks the older transport, and not streamable HTTP."""
+    if "httpurl" in config:
+        return False
+    if "type" in config:
+        return bool(config["type"] == "sse")
+    return url.endswith("/sse")
+
+
 class McpPool:
+    """The servers that this kernel has started, and their tools in the form that a turn calls."""
+
     def __init__(self, approvals: Approvals) -> None:
         self._approvals = approvals
         self._sessions: dict[str, _Session] = {}
@@ -168,7 +213,8 @@ class McpPool:
     def _tool(self, session: _Session, tool: Any) -> Tool:
         server = session.server
         name = server.prefix + re.sub(r"[^A-Za-z0-9_-]", "_", tool.name)
-        name = name if len(name) <= 64 else f"{name[:55]}_{digest(name)[:8]}"
+        if len(name) > 64:
+            name = f"{name[:55]}_{digest(name)[:8]}"
         trusted = server.config.get("trust") in (True, "true") and not server.from_project
 
         async def run(call: Call) -> str | list[Json]:

@@ -23,6 +23,8 @@ MOST_NAMES = 500
 
 
 class FileTools:
+    """The base of the tools that take a path. `reach` turns it into one that they may use."""
+
     def __init__(self, workspace: Workspace, approvals: Approvals) -> None:
         self.workspace = workspace
         self.approvals = approvals
@@ -39,7 +41,10 @@ class FileTools:
 
 
 class ReadingTools(FileTools):
-    """Parameters that would lift .gitignore or .geminiignore are accepted, and have no effect."""
+    """The tools that read, list and search files.
+
+    Parameters that would lift .gitignore or .geminiignore are accepted, and have no effect.
+    """
 
     async def read_file(
         self, call: Call, file_path: str, start_line: int = 1, end_line: int | None = None
@@ -70,15 +75,15 @@ class ReadingTools(FileTools):
         """Read the text files that match these paths or glob patterns, relative to the workspace."""
         root = await self.reach(call, ".")
         patterns = [self._relative(pattern, root) for pattern in include]
-        folders = [f"{pattern.rstrip('/')}/{'**' if recursive else '*'}" for pattern in patterns]
+        below = "**" if recursive else "*"
+        folders = [f"{pattern.rstrip('/')}/{below}" for pattern in patterns]
         wanted, unwanted = glob_matcher(patterns + folders), glob_matcher(exclude or [], anywhere=True)
 
         def read() -> str:
             names = [name for name in self.workspace.walk(root) if wanted(name) and not unwanted(name)]
-            for name in set(call.earlier.names if call.earlier else ()).difference(
-                names
-            ):  # since moved or deleted
-                call.saw[name] = file_fingerprint(name, root / name)
+            if call.earlier:
+                for name in set(call.earlier.names).difference(names):  # since moved or deleted
+                    call.saw[name] = file_fingerprint(name, root / name)
             parts, size = list[str](), 0
             for number, name in enumerate(names):
                 if size > LARGEST_OUTPUT:
@@ -87,7 +92,8 @@ class ReadingTools(FileTools):
                     )
                 text = "(not readable as text)"
                 with suppress(ToolError, InputError, OSError):
-                    if (path := self.workspace.resolve(name)).is_file():
+                    path = self.workspace.resolve(name)
+                    if path.is_file():
                         self._note_fingerprint(call, path)
                         text = _excerpt(read_text(path, name, LARGEST_DOCUMENT).text, 1, None)
                 parts.append(f"--- {name} ---\n{text}")
@@ -106,7 +112,15 @@ class ReadingTools(FileTools):
         """List a folder; `.` is the workspace. `ignore` takes glob patterns. Ignored files are never listed."""
         folder, unwanted = await self.reach(call, dir_path), glob_matcher(ignore or [])
         entries = await asyncio.to_thread(self.workspace.entries, folder)
-        return _listing([name + "/" * is_folder for name, is_folder in entries if not unwanted(name)])
+        names = []
+        for name, is_folder in entries:
+            if unwanted(name):
+                continue
+            if is_folder:
+                names.append(f"{name}/")
+            else:
+                names.append(name)
+        return _listing(names)
 
     async def glob(
         self,
@@ -147,9 +161,17 @@ class ReadingTools(FileTools):
         """
         most = max(1, min(total_max_matches, MOST_NAMES))
         query = Query(
-            pattern, fixed_strings, case_sensitive, include_pattern, exclude_pattern, names_only,
-            most, max_matches_per_file or most, min(20, before or context), min(20, after or context),
-        )  # fmt: skip
+            pattern=pattern,
+            fixed=fixed_strings,
+            case_sensitive=case_sensitive,
+            include=include_pattern,
+            exclude=exclude_pattern,
+            names_only=names_only,
+            most=most,
+            most_in_file=max_matches_per_file or most,
+            before=min(20, before or context),
+            after=min(20, after or context),
+        )
         return await search(self.workspace, await self.reach(call, dir_path), query)
 
     def _note_fingerprint(self, call: Call, path: Path) -> None:
@@ -157,12 +179,11 @@ class ReadingTools(FileTools):
         name, cell = self.workspace.name(path), call.context.cell
         if path.is_file() and path.stat().st_size > LARGEST_DOCUMENT:
             return
-        if (
-            path.suffix.lower() == ".ipynb"
-            and (sources := sources_above(path, cell.id, cell.source)) is not None
-        ):
-            call.saw[name] = digest(name, sources)
-            return
+        if path.suffix.lower() == ".ipynb":
+            sources = sources_above(path, cell.id, cell.source)
+            if sources is not None:
+                call.saw[name] = digest(name, sources)
+                return
         call.saw[name] = file_fingerprint(name, path)
         # Journal 1 has no fingerprints. What an edit left was noted among the approvals.
         if (
@@ -183,10 +204,10 @@ def _excerpt(text: str, start: int, end: int | None) -> str:
     for line in lines[start - 1 : min(end or len(lines), start - 1 + MOST_LINES)]:
         if size > LARGEST_OUTPUT:
             break
-        shown.append(
-            line if len(line) <= LONGEST_LINE else line[:LONGEST_LINE] + " … (this line is cut short)"
-        )
-        size += len(shown[-1]) + 1
+        if len(line) > LONGEST_LINE:
+            line = line[:LONGEST_LINE] + " … (this line is cut short)"
+        shown.append(line)
+        size += len(line) + 1
     if len(shown) == len(lines):
         return "\n".join(shown) or "(an empty file)"
     if not shown:
@@ -197,5 +218,7 @@ def _excerpt(text: str, start: int, end: int | None) -> str:
 
 
 def _listing(names: list[str]) -> str:
-    more = [f"… and {len(names) - MOST_NAMES:,} more; narrow the request."] * (len(names) > MOST_NAMES)
-    return "\n".join(names[:MOST_NAMES] + more) or "Nothing was found."
+    lines = names[:MOST_NAMES]
+    if len(names) > MOST_NAMES:
+        lines.append(f"… and {len(names) - MOST_NAMES:,} more; narrow the request.")
+    return "\n".join(lines) or "Nothing was found."

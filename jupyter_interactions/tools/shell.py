@@ -20,12 +20,15 @@ _running: set["asyncio.Task[int | None]"] = set()
 
 
 def without_keys() -> dict[str, str]:
-    keys = {key for name in KEY_NAMES if len(key := os.environ.get(name, "").strip()) >= 8}
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name.upper() not in KEY_NAMES and not any(key in value for key in keys)
-    }
+    """The environment, less every variable that holds the API key."""
+    values = [os.environ.get(name, "").strip() for name in KEY_NAMES]
+    keys = [value for value in values if len(value) >= 8]
+    environment = {}
+    for name, value in os.environ.items():
+        holds_key = any(key in value for key in keys)
+        if name.upper() not in KEY_NAMES and not holds_key:
+            environment[name] = value
+    return environment
 
 
 class Command(asyncio.SubprocessProtocol):
@@ -38,12 +41,16 @@ class Command(asyncio.SubprocessProtocol):
     @property
     def output(self) -> str:
         dropped = self._size - len(self._head) - len(self._tail)
-        gap = f"\n… {dropped:,} bytes were left out here …\n".encode() if dropped else b""
+        gap = b""
+        if dropped:
+            gap = f"\n… {dropped:,} bytes were left out here …\n".encode()
         return (self._head + gap + self._tail).decode(errors="replace").rstrip()
 
     async def run(self, line: str, folder: Path, seconds: float, *, with_errors: bool = True) -> int | None:
         """The exit code, or None if time ran out."""
-        shell = {"executable": "/bin/bash"} if Path("/bin/bash").exists() else {}
+        shell = None
+        if Path("/bin/bash").exists():
+            shell = "/bin/bash"
         transport, _ = await asyncio.get_running_loop().subprocess_shell(
             lambda: self,
             line,
@@ -52,7 +59,7 @@ class Command(asyncio.SubprocessProtocol):
             cwd=folder,
             env=without_keys() | {"PAGER": "cat", "GIT_PAGER": "cat", "PYTHONIOENCODING": "utf-8"},
             start_new_session=True,
-            **shell,  # type: ignore[arg-type]
+            executable=shell,
         )
         try:
             with suppress(TimeoutError):
@@ -70,7 +77,8 @@ class Command(asyncio.SubprocessProtocol):
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         room = KEPT_BYTES - len(self._head)
-        self._head, self._tail = self._head + data[:room], (self._tail + data[room:])[-KEPT_BYTES:]
+        self._head += data[:room]
+        self._tail = (self._tail + data[room:])[-KEPT_BYTES:]
         self._size += len(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
@@ -89,6 +97,8 @@ def _kill_tree(pid: int) -> None:
 
 
 class ShellTools(FileTools):
+    """The tool that runs a command in a folder of the workspace."""
+
     async def run_shell_command(
         self,
         call: Call,
@@ -103,18 +113,22 @@ class ShellTools(FileTools):
         With `is_background`, return after `delay_ms` and leave it running until that limit.
         """
         folder, seconds = self.workspace.resolve(dir_path, writing=True), call.context.settings.shell_timeout
-        where = "" if folder == self.workspace.root else f" in {self.workspace.name(folder)}"
+        where = ""
+        if folder != self.workspace.root:
+            where = f" in {self.workspace.name(folder)}"
         question = Question(call.spec.who, f"wants to run this command{where}:", command, "sh")
         async with self.approvals.acting(call, "run_shell_command", question):
             process = Command()
-            _running.add(task := asyncio.create_task(process.run(command, folder, seconds)))
+            task = asyncio.create_task(process.run(command, folder, seconds))
+            _running.add(task)
             task.add_done_callback(_running.discard)
             if is_background:
                 await asyncio.wait([task], timeout=min(delay_ms / 1000, seconds))
                 if not task.done():
                     return f"{process.output}\nIt is still running, for at most {seconds:g} s.".lstrip()
             code = await task
+        if code is None:
+            raise ToolError(f"{process.output}\nStopped at the limit of {seconds:g} s.".lstrip())
         if code != 0:
-            ending = f"Stopped at the limit of {seconds:g} s." if code is None else f"Exit code {code}."
-            raise ToolError(f"{process.output}\n{ending}".lstrip())
+            raise ToolError(f"{process.output}\nExit code {code}.".lstrip())
         return process.output

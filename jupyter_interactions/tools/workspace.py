@@ -38,17 +38,21 @@ def glob_matcher(
     """With `anywhere`, a pattern that has no slash matches names at any depth."""
     from wcmatch import glob
 
-    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX | glob.MATCHBASE * anywhere
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+    if anywhere:
+        flags |= glob.MATCHBASE
+    if not case_sensitive:
+        flags |= glob.IGNORECASE
     try:
-        return glob.compile(
-            [p.removeprefix("./") for p in patterns], flags=flags | glob.IGNORECASE * (not case_sensitive)
-        ).match
+        return glob.compile([pattern.removeprefix("./") for pattern in patterns], flags=flags).match
     except Exception as error:  # too many braces
         raise ToolError(f"The pattern cannot be used: {error}.") from None
 
 
 @dataclass
 class Workspace:
+    """The folder that the file tools are confined to, less its private and ignored files and the journal."""
+
     root: Path
     journal: Path
     skills: set[Path] = field(default_factory=set)
@@ -71,14 +75,15 @@ class Workspace:
             path = named.resolve()
         except (OSError, ValueError, RuntimeError):
             raise ToolError(f"{given!r} is not a usable path.") from None
-        skill = (
-            None if writing else next((folder for folder in self.skills if path.is_relative_to(folder)), None)
-        )
-        if skill is None and (self.skills_only or not path.is_relative_to(self.root)):
-            raise ToolError(f"{given} is outside the {'skill' if self.skills_only else 'workspace'}.")
-        if any(
-            map(is_private, (*path.relative_to(skill or self.root).parts, named.name))
-        ) or self._in_journal(path):
+        skill = None
+        if not writing:
+            skill = next((folder for folder in self.skills if path.is_relative_to(folder)), None)
+        if skill is None and self.skills_only:
+            raise ToolError(f"{given} is outside the skill.")
+        if skill is None and not path.is_relative_to(self.root):
+            raise ToolError(f"{given} is outside the workspace.")
+        names = (*path.relative_to(skill or self.root).parts, named.name)
+        if any(map(is_private, names)) or self._in_journal(path):
             raise ToolError(f"{given} is private: keys, git's files and the journal are never opened.")
         if (
             skill is None
@@ -96,22 +101,26 @@ class Workspace:
         return path.as_posix()
 
     def ignores(self, relative: str, is_folder: bool = False) -> bool:
-        parts = relative.split("/") if relative != "." else []
-        return any(self._ignores(parts[: n + 1], is_folder or n + 1 < len(parts)) for n in range(len(parts)))
+        """Whether the ignore files exclude this path, or a folder above it."""
+        if relative == ".":
+            return False
+        parts = relative.split("/")
+        if any(self._ignores(parts[:depth], is_folder=True) for depth in range(1, len(parts))):
+            return True
+        return self._ignores(parts, is_folder)
 
     def entries(self, folder: Path) -> list[tuple[str, bool]]:
         """The names that a folder shows, each with whether it is a folder. Links are listed, and not followed."""
-        inside = folder.is_relative_to(self.root) and not any(map(folder.is_relative_to, self.skills))
-        parts = list(folder.relative_to(self.root).parts) if inside else []
-        journal = self.journal.name if self.journal.parent == folder else None
         with os.scandir(folder) as found:
             listed = sorted((entry.name, entry.is_dir(follow_symlinks=False)) for entry in found)
+        listed = [(name, is_folder) for name, is_folder in listed if not is_private(name)]
+        if self.journal.parent == folder:
+            listed = [(name, is_folder) for name, is_folder in listed if name != self.journal.name]
+        if not folder.is_relative_to(self.root) or any(map(folder.is_relative_to, self.skills)):
+            return listed
+        parts = folder.relative_to(self.root).parts
         return [
-            (name, is_folder)
-            for name, is_folder in listed
-            if not (
-                is_private(name) or name == journal or (inside and self._ignores([*parts, name], is_folder))
-            )
+            (name, is_folder) for name, is_folder in listed if not self._ignores([*parts, name], is_folder)
         ]
 
     def walk(self, folder: Path, prefix: str = "") -> Iterator[str]:
@@ -136,9 +145,12 @@ class Workspace:
         for kind in (".geminiignore", ".gitignore"):
             for depth in range(len(parts) - 1, -1, -1):
                 rules = self._rules_in("/".join([*parts[:depth], kind]))
-                verdict = (
-                    rules.check_file("/".join(parts[depth:]) + "/" * is_folder).include if rules else None
-                )
+                if not rules:
+                    continue
+                path = "/".join(parts[depth:])
+                if is_folder:
+                    path += "/"
+                verdict = rules.check_file(path).include
                 if verdict:
                     return True
                 if verdict is not None:
@@ -146,10 +158,11 @@ class Workspace:
         return False
 
     def _rules_in(self, name: str) -> Any:
-        rules = self._rules.get(name, self)
-        if rules is self:
+        try:
+            return self._rules[name]
+        except KeyError:
             rules = self._rules[name] = _read_rules(self.root / name)
-        return rules
+            return rules
 
 
 def _read_rules(path: Path) -> Any:

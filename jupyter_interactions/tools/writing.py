@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from ..errors import InputError, ToolError
 from ..prompts.attachment import LARGEST_TEXT, check_size
@@ -16,16 +17,21 @@ from ..turn.context import Call, KeepEarlierResult
 from .approval import refuse_mask
 from .reading import FileTools
 
+_ToolName = Literal["write_file", "replace"]
 Edit = Callable[[TextFile | None], str]
 """From a file as it is, or None if there is none, to its new content. Raises `ToolError` if it does not apply."""
 
 
 class WritingTools(FileTools):
+    """The tools that write and edit text files. A replay does not make an edit a second time."""
+
     async def write_file(self, call: Call, file_path: str, content: str) -> str:
         """Create a text file, or replace all of one, after the user approves the diff."""
 
         def edit(file: TextFile | None) -> str:
-            return file.with_line_ends(content.removeprefix("\ufeff")) if file else content
+            if file is None:
+                return content
+            return file.with_line_ends(content.removeprefix("\ufeff"))
 
         return await self._edit(call, "write_file", file_path, edit, "Wrote")
 
@@ -50,8 +56,10 @@ class WritingTools(FileTools):
             old, new = file.with_line_ends(old_string), file.with_line_ends(new_string)
             if call.earlier and _is_in_place(file.content, old, new):
                 return file.content
-            count = file.content.count(old) if old else 0
-            if count != 1 and not (count and allow_multiple):
+            count = 0
+            if old:
+                count = file.content.count(old)
+            if count == 0 or (count > 1 and not allow_multiple):
                 raise ToolError(
                     f"old_string occurs {count} times in {file_path}. Read the file, and quote enough to match once."
                 )
@@ -59,14 +67,18 @@ class WritingTools(FileTools):
 
         return await self._edit(call, "replace", file_path, edit, "Edited", instruction)
 
-    async def _edit(self, call: Call, tool: str, file_path: str, edit: Edit, verb: str, why: str = "") -> str:
+    async def _edit(
+        self, call: Call, tool: _ToolName, file_path: str, edit: Edit, verb: str, why: str = ""
+    ) -> str:
         if call.earlier:
             return await self._replay(call, tool, file_path, edit, verb, why)
         path = await self.reach(call, file_path, writing=True)
         await self._change(call, tool, path, edit, why)
         return f"{verb} {self.workspace.name(path)}."
 
-    async def _replay(self, call: Call, tool: str, file_path: str, edit: Edit, verb: str, why: str) -> str:
+    async def _replay(
+        self, call: Call, tool: _ToolName, file_path: str, edit: Edit, verb: str, why: str
+    ) -> str:
         """Only an edit that was made elsewhere, and never in this folder, is offered."""
         assert call.earlier
         name = self.workspace.name((self.workspace.root / Path(file_path).expanduser()).resolve())
@@ -89,19 +101,20 @@ class WritingTools(FileTools):
         raise KeepEarlierResult
 
     async def _change(
-        self, call: Call, tool: str, path: Path, edit: Edit, why: str, *, must_ask: bool = False
+        self, call: Call, tool: _ToolName, path: Path, edit: Edit, why: str, *, must_ask: bool = False
     ) -> bool:
         """Whether the file had to be written."""
         name, before = self.workspace.name(path), _bytes_of(path)
         if path.suffix == ".ipynb" and (before is not None or tool == "replace"):
             raise ToolError("A notebook cannot be edited as text. Give the user the new cell in your answer.")
         refuse_mask(call)
-        file = None if before is None else _editable(name, before)
+        file = None
+        if before is not None:
+            file = _editable(name, before)
         content = edit(file)
         after = _encoded(name, file or TextFile(""), content)
         if after != before:
-            title = f"wants to {'change' if file else 'create'} {name}" + (f" ({why}):" if why else ":")
-            question = Question(call.spec.who, title, _diff(name, file, content), "diff")
+            question = Question(call.spec.who, _title(name, file, why), _diff(name, file, content), "diff")
             call.context.replay.calls.watch(name)
             async with self.approvals.acting(call, tool, question, must_ask=must_ask):
                 if self.workspace.resolve(name, writing=True) != path or _bytes_of(path) != before:
@@ -112,14 +125,30 @@ class WritingTools(FileTools):
 
 
 def _is_in_place(text: str, old: str, new: str) -> bool:
-    unedited = text.replace(new, "\0") if new and old in new else text
-    return new in text and not (old and old in unedited)
+    """Whether the text is as the edit would leave it: it has `new`, and has `old` only as a part of `new`."""
+    if new not in text:
+        return False
+    if not old:
+        return True
+    if old in new:
+        text = text.replace(new, "\0")
+    return old not in text
+
+
+def _title(name: str, file: TextFile | None, why: str) -> str:
+    verb = "change" if file else "create"
+    if why:
+        return f"wants to {verb} {name} ({why}):"
+    return f"wants to {verb} {name}:"
 
 
 def _diff(name: str, file: TextFile | None, content: str) -> str:
-    old = file.content.splitlines(keepends=True) if file else []
-    lines = difflib.unified_diff(old, content.splitlines(keepends=True), name if file else "(no file)", name)
-    return "".join(line if line.endswith("\n") else line + "\n" for line in lines)
+    if file is None:
+        old_name, old_lines = "(no file)", []
+    else:
+        old_name, old_lines = name, file.content.splitlines(keepends=True)
+    lines = difflib.unified_diff(old_lines, content.splitlines(keepends=True), old_name, name)
+    return "".join(line.removesuffix("\n") + "\n" for line in lines)
 
 
 def _bytes_of(path: Path) -> bytes | None:
