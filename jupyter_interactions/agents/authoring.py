@@ -21,6 +21,7 @@ BRIEF = (
 _THEIRS = {"google_web_search": "google_search", "web_fetch": "url_context"}
 
 
+# An agent as the model writes it. A docstring would go into the schema, and so into the keys of stored answers.
 class Draft(TypedDict):
     description: str
     tools: list[ToolName]
@@ -35,7 +36,9 @@ def agent_file(name: str, draft: Draft) -> str:
 
 
 def published_id(name: str) -> str:
-    return name if name.endswith("-managed") else f"{name.replace('_', '-')}-managed"
+    if name.endswith("-managed"):
+        return name
+    return f"{name.replace('_', '-')}-managed"
 
 
 def publication(agent: Subagent, skills: list[Skill], workspace: Workspace, base_agent: str) -> Json:
@@ -46,29 +49,40 @@ def publication(agent: Subagent, skills: list[Skill], workspace: Workspace, base
         )
     files: dict[str, Path] = {}
     for skill in skills:
-        for name in ["SKILL.md", *bundled_files(workspace, skill)]:
-            try:
-                path = skill.path if name == "SKILL.md" else workspace.resolve(str(skill.path.parent / name))
-            except ToolError:  # a link out of the skill
-                continue
-            files |= {f".agents/skills/{skill.name}/{name}": path} if path.is_file() else {}
-    if not fit_inline(sizes := [path.stat().st_size for path in files.values()]):
+        files |= _skill_files(skill, workspace)
+    sizes = [path.stat().st_size for path in files.values()]
+    if not fit_inline(sizes):
         raise InputError(
             f"Its skills take {size_label(sum(sizes))}; the limit is {size_label(LARGEST_SOURCES)}, and "
             f"{size_label(LARGEST_SOURCE)} a file.\nChoose fewer with --skill."
         )
     own = agent.grant.own
-    environment: Json = {"type": "remote"} | ({} if "run_shell_command" in own else {"network": "disabled"})
-    environment |= (
-        {"sources": [inline_source(name, path.read_bytes()) for name, path in files.items()]} if files else {}
-    )
+    environment: Json = {"type": "remote"}
+    if "run_shell_command" not in own:
+        environment["network"] = "disabled"
+    if files:
+        environment["sources"] = [inline_source(name, path.read_bytes()) for name, path in files.items()]
+    web_tools = [{"type": theirs} for ours, theirs in _THEIRS.items() if ours in own]
     return {
         "id": published_id(agent.name),
         "base_agent": base_agent,
         "description": agent.description,
         "system_instruction": agent.prompt,
-        "tools": [
-            {"type": kind} for kind in ("code_execution", *(_THEIRS[name] for name in _THEIRS if name in own))
-        ],
+        "tools": [{"type": "code_execution"}, *web_tools],
         "base_environment": environment,
     }
+
+
+def _skill_files(skill: Skill, workspace: Workspace) -> dict[str, Path]:
+    """A skill's files, by their paths in the sandbox."""
+    files = {}
+    for name in ["SKILL.md", *bundled_files(workspace, skill)]:
+        path = skill.path
+        if name != "SKILL.md":
+            try:
+                path = workspace.resolve(str(skill.path.parent / name))
+            except ToolError:  # a link out of the skill
+                continue
+        if path.is_file():
+            files[f".agents/skills/{skill.name}/{name}"] = path
+    return files

@@ -10,14 +10,18 @@ from ..errors import InputError, did_you_mean
 from ..tools.workspace import project_folders
 from .builtin import BUILT_IN
 from .configuration import Configuration, read_configuration
-from .definitions import Skill, Subagent, read_agents, read_skill, slug
+from .definitions import Origin, Skill, Subagent, read_agents, read_skill, slug
 from .frontmatter import FileProblem
 
 T = TypeVar("T")
+_Places = list[tuple[Path, Origin]]
+"""The folders that may hold a `.gemini`, from the notebook's own to the home folder."""
 
 
 @dataclass
 class Catalogue:
+    """What the project's and the user's files define, and what is wrong with those that cannot be used."""
+
     configuration: Configuration = field(default_factory=Configuration)
     agents: dict[str, Subagent] = field(default_factory=dict)
     skills: dict[str, Skill] = field(default_factory=dict)
@@ -38,55 +42,64 @@ class Catalogue:
 
 
 class CatalogueReader:
+    """Makes the catalogue for a notebook's folder, and keeps what each file held until the file changes."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._read: dict[Path, tuple[object, list[Any] | FileProblem]] = {}
 
     def catalogue(self, reserved: Collection[str]) -> Catalogue:
         """`reserved` are the names that no file may take."""
-        home, found = Path.home().resolve(), Catalogue()
-        places = [(place, "project") for place in project_folders(self._folder) if place != home] + [
-            (home, "user")
-        ]
+        home = Path.home().resolve()
+        places: _Places = [(place, "project") for place in project_folders(self._folder) if place != home]
+        places.append((home, "user"))
+        found = Catalogue()
+        self._add_settings(found, places)
+        self._add_agents(found, places, reserved)
+        if found.configuration.skills_on is not False:
+            self._add_skills(found, places)
+        return found
+
+    def _add_settings(self, found: Catalogue, places: _Places) -> None:
         for place, origin in reversed(places):
             for over in self._load(found, read_configuration, place / ".gemini/settings.json", origin):
                 found.configuration = found.configuration.under(over)
+
+    def _add_agents(self, found: Catalogue, places: _Places, reserved: Collection[str]) -> None:
+        """The first agent of a name keeps it."""
         agents = {agent.name: agent for agent in BUILT_IN}
         for place, origin in places:
-            for path in _children(place / ".gemini/agents"):
-                if (
-                    path.suffix.lower() == ".md"
-                    and path.name[0] not in "_."
-                    and not path.name.lower().startswith("readme")
-                ):
-                    for agent in self._load(found, read_agents, path, origin, required=True):
-                        if agent.name in reserved or agents.setdefault(agent.name, agent) is not agent:
-                            found.problems.append((path, f"the name {agent.name} is taken. Rename it"))
-            found.problems += [
-                (place / ".gemini" / name, f"this folder is not read. Rename it to `{name}s`")
-                for name in ("agent", "skill")
-                if _children(place / ".gemini" / name)
-            ]
-        found.agents = {
-            name: kept for name, agent in agents.items() if (kept := found.configuration.applied(agent))
-        }
-        for place, origin in reversed(places) if found.configuration.skills_on is not False else ():
+            for path in filter(_is_agent_file, _children(place / ".gemini/agents")):
+                for agent in self._load(found, read_agents, path, origin, required=True):
+                    if agent.name in reserved or agent.name in agents:
+                        found.problems.append((path, f"the name {agent.name} is taken. Rename it"))
+                    else:
+                        agents[agent.name] = agent
+            for name in ("agent", "skill"):
+                misnamed = place / ".gemini" / name
+                if _children(misnamed):
+                    found.problems.append((misnamed, f"this folder is not read. Rename it to `{name}s`"))
+        for name, agent in agents.items():
+            if configured := found.configuration.applied(agent):
+                found.agents[name] = configured
+
+    def _add_skills(self, found: Catalogue, places: _Places) -> None:
+        """The nearest skill of a name keeps it."""
+        skills = {}
+        for place, origin in reversed(places):
             for folder in (place / ".gemini/skills", place / ".agents/skills"):
                 for holder in (folder, *_children(folder)):
-                    found.skills |= {
-                        s.name: s for s in self._load(found, read_skill, holder / "SKILL.md", origin)
-                    }
-        found.skills = {
-            n: s for n, s in sorted(found.skills.items()) if n not in found.configuration.disabled_skills
-        }
-        return found
+                    for skill in self._load(found, read_skill, holder / "SKILL.md", origin):
+                        skills[skill.name] = skill
+        for name in sorted(skills.keys() - found.configuration.disabled_skills):
+            found.skills[name] = skills[name]
 
     def _load(
         self,
         found: Catalogue,
-        read: Callable[[Path, str], list[T]],
+        read: Callable[[Path, Origin], list[T]],
         path: Path,
-        origin: str,
+        origin: Origin,
         *,
         required: bool = False,
     ) -> list[T]:
@@ -108,6 +121,10 @@ class CatalogueReader:
             found.problems.append((path, str(result)))
             return []
         return result
+
+
+def _is_agent_file(path: Path) -> bool:
+    return path.suffix.lower() == ".md" and not path.name.lower().startswith(("_", ".", "readme"))
 
 
 def _children(folder: Path) -> list[Path]:

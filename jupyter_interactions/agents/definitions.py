@@ -6,15 +6,21 @@ import re
 import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from ..steps import Json
 from ..tools.mcp import McpServer
 from .frontmatter import ACCESS, BURIED, FrontMatter, parse, read_file
 from .grants import READING, WEB, Grant, tool_names
 
+Origin = Literal["built in", "project", "user"]
+"""Who defined an agent, a skill or a setting. What a project defines may need the user's consent."""
+
 
 @dataclass(frozen=True)
 class Subagent:
+    """An agent that takes a task and gives a report: a prompt with tools and limits, or a remote agent's address."""
+
     name: str
     description: str
     prompt: str = ""
@@ -27,17 +33,18 @@ class Subagent:
     remote: Json | None = None
     """For an A2A agent: `url` or `card`, and `auth`."""
     skills: tuple[str, ...] = ()
-    origin: str = "built in"
-    """built in, project or user."""
+    origin: Origin = "built in"
     path: Path | None = None
 
 
 @dataclass(frozen=True)
 class Skill:
+    """A manual, from a `SKILL.md`, that a model reads when a task fits its description."""
+
     name: str
     description: str
     body: str
-    origin: str
+    origin: Origin
     path: Path
 
 
@@ -45,18 +52,18 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
 
 
-def read_skill(path: Path, origin: str) -> list[Skill]:
+def read_skill(path: Path, origin: Origin) -> list[Skill]:
     matter = parse(read_file(path))[0]
     return [
         Skill(slug(matter.text("name") or path.parent.name), _description(matter), matter.body, origin, path)
     ]
 
 
-def read_agents(path: Path, origin: str) -> list[Subagent]:
+def read_agents(path: Path, origin: Origin) -> list[Subagent]:
     return [agent_of(matter, path, origin) for matter in parse(read_file(path))]
 
 
-def agent_of(matter: FrontMatter, path: Path, origin: str) -> Subagent:
+def agent_of(matter: FrontMatter, path: Path, origin: Origin) -> Subagent:
     name = slug(matter.text("name") or path.stem)
     if not name:
         raise matter.problem("name", "`name` must have a letter or a digit")
@@ -70,18 +77,19 @@ def agent_of(matter: FrontMatter, path: Path, origin: str) -> Subagent:
     except ValueError as error:
         raise matter.problem("mcpservers", str(error)) from None
     skills = matter.fields.get("skills", [])
+    if isinstance(skills, str):
+        skills = skills.split(",")
+    description = _description(matter)
     return Subagent(
         name,
-        description := _description(matter),
-        matter.body or description,
-        _grant(matter),
-        matter.text("model") or "inherit",
-        math.ceil(_positive(matter, "maxturns", 30)),
-        _positive(matter, "timeoutmins", 10),
-        servers,
-        skills=tuple(
-            slug(str(item)) for item in (skills.split(",") if isinstance(skills, str) else skills) if item
-        ),
+        description,
+        prompt=matter.body or description,
+        grant=_grant(matter),
+        model=matter.text("model") or "inherit",
+        max_turns=math.ceil(_positive(matter, "maxturns", 30)),
+        timeout_mins=_positive(matter, "timeoutmins", 10),
+        servers=servers,
+        skills=tuple(slug(str(item)) for item in skills if item),
         origin=origin,
         path=path,
     )
@@ -101,6 +109,22 @@ def _positive(matter: FrontMatter, key: str, default: int) -> float:
 
 
 def _grant(matter: FrontMatter) -> Grant:
+    """What every list of allowed tools holds, less what any list denies."""
+    _refuse_unclear_limits(matter)
+    allowed = _tool_lists(matter, "tools", "tool", "allowedtools")
+    if matter.fields.get("readonly") == "true" or matter.fields.get("permissionmode") == "plan":
+        allowed.append((*READING, *WEB, "list_variables", "inspect_variable", "activate_skill"))
+    first, *others = [listed for listed in allowed if "*" not in listed] or [("*",)]
+    for listed in others:
+        first = tuple(name for name in first if name in listed)
+    denied: list[str] = []
+    for listed in _tool_lists(matter, "disallowedtools", "excludetools"):
+        denied += listed
+    return Grant(first, tuple(denied))
+
+
+def _refuse_unclear_limits(matter: FrontMatter) -> None:
+    """A limit that was passed over would leave the agent with every tool."""
     for key in matter.fields:
         if key in ("permission", "permissions"):
             raise matter.problem(
@@ -112,33 +136,28 @@ def _grant(matter: FrontMatter) -> Grant:
     if BURIED in matter.lines and "tools" not in matter.fields:
         raise matter.problem(BURIED, "this line is indented under another key. Unindent it")
 
-    def names(*keys: str) -> list[tuple[str, ...]]:
-        found = []
-        for key in filter(matter.fields.__contains__, keys):
+
+def _tool_lists(matter: FrontMatter, *keys: str) -> list[tuple[str, ...]]:
+    """The names under each of these keys that the file has."""
+    lists = []
+    for key in keys:
+        if key in matter.fields:
             try:
-                found.append(tool_names(matter.fields[key]))
+                lists.append(tool_names(matter.fields[key]))
             except ValueError as error:
                 raise matter.problem(key, str(error)) from None
-        return found
-
-    allowed = names("tools", "tool", "allowedtools")
-    if matter.fields.get("readonly") == "true" or matter.fields.get("permissionmode") == "plan":
-        allowed.append((*READING, *WEB, "list_variables", "inspect_variable", "activate_skill"))
-    limits = [listed for listed in allowed if "*" not in listed] or [("*",)]
-    denied = tuple(name for listed in names("disallowedtools", "excludetools") for name in listed)
-    return Grant(tuple(name for name in limits[0] if all(name in listed for listed in limits)), denied)
+    return lists
 
 
 def _remote(matter: FrontMatter) -> Json:
-    url, card, auth = (
-        matter.text("agentcardurl"),
-        matter.text("agentcardjson"),
-        matter.fields.get("auth") or {},
-    )
+    url = matter.text("agentcardurl")
+    card = matter.text("agentcardjson")
+    auth = matter.fields.get("auth") or {}
     if bool(url) == bool(card):
         raise matter.problem(
             "kind", "a remote agent needs exactly one of `agent_card_url` and `agent_card_json`"
         )
     if not isinstance(auth, dict) or (auth and auth.get("type") not in ("apiKey", "http")):
         raise matter.problem("auth", "`auth` supports the types `apiKey` and `http`")
-    return ({"url": url} if url else {"card": card}) | ({"auth": auth} if auth else {})
+    remote = {"url": url, "card": card, "auth": auth}
+    return {key: value for key, value in remote.items() if value}

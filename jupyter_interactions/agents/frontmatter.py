@@ -10,7 +10,13 @@ from ..steps import clip, size_label
 from ..text_files import decode
 
 LARGEST_FILE = 1_000_000
+# What lies between an opening line of `---` and the next line of `---` or `...`.
 _FENCED = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+# Front matter that starts, after any comments, as a list or as JSON does.
+_LIST_OR_JSON = re.compile(r"(?:\s*#.*\n)*\s*[-{\[]")
+_QUOTED_KEY = re.compile(r"""^(["'])([\w-]+)\1""")
+# A line that starts with `tools`, `allowed-tools` or the like.
+_ABOUT_TOOLS = re.compile(r"(?i)(dis)?(allowed.?)?tools\b")
 _KEY = re.compile(r"([^\W\d][\w-]*)[ \t]*:(.*)", re.DOTALL)
 _PROSE = ("name", "description", "displayname")
 ACCESS = (
@@ -26,16 +32,21 @@ ACCESS = (
 """Keys that are never guessed at, since a wrong guess could widen what an agent may do."""
 BURIED = "buried tools"
 """Stands in `lines` where `tools:` is indented under another key."""
+# An indented `tools:`, `allowedTools:` or `disallowedTools:`.
 _HIDDEN = re.compile(r"\n[ \t]+(?:tools|allowed.?[tT]ools|disallowed.?[tT]ools)[ \t]*:")
 
 
 class FileProblem(Exception):
+    """Why a file cannot be used, and at which line. The catalogue lists it, and goes on with the other files."""
+
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(f"line {line}: {cause}")
 
 
 @dataclass
 class FrontMatter:
+    """The keys at the top of a file, the line of each, and the text below them."""
+
     fields: dict[str, Any]
     """Keys are in lower case, without `_` and `-`. Every scalar is text."""
     lines: dict[str, int]
@@ -52,10 +63,13 @@ class FrontMatter:
 
 
 def read_file(path: Path) -> str:
+    file = None
     try:
-        if (size := path.stat().st_size) > LARGEST_FILE:
+        size = path.stat().st_size
+        if size > LARGEST_FILE:
             raise FileProblem(1, f"it is {size_label(size)}, and the limit is {size_label(LARGEST_FILE)}")
-        file = decode(path.read_bytes()) if path.is_file() else None
+        if path.is_file():
+            file = decode(path.read_bytes())
     except OSError as error:
         raise FileProblem(1, f"it cannot be read ({error.strerror})") from None
     if file is None:
@@ -68,32 +82,44 @@ def parse(text: str) -> list[FrontMatter]:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     found = _FENCED.match(text)
     if not found:
-        opened = text.lstrip().startswith("---")
-        raise FileProblem(
-            1,
-            "its front matter has no closing `---`"
-            if opened
-            else "it must start with `---` and front matter",
-        )
-    first, body = text.count("\n", 0, found.start(1)) + 1, text[found.end() :].strip()
+        if text.lstrip().startswith("---"):
+            raise FileProblem(1, "its front matter has no closing `---`")
+        raise FileProblem(1, "it must start with `---` and front matter")
+    first_line = text.count("\n", 0, found.start(1)) + 1
     head = textwrap.dedent(found[1])
-    if re.match(r"(?:\s*#.*\n)*\s*[-{\[]", head):
-        items = _load(head, first)
-        if not all(isinstance(item, dict) for item in (items if isinstance(items, list) else [items])):
-            raise FileProblem(first, "the front matter must be `key: value` lines")
-        return [
-            FrontMatter({_plain(key): value for key, value in item.items()}, {}, body)
-            for item in (items if isinstance(items, list) else [items])
-        ]
+    body = text[found.end() :].strip()
+    if _LIST_OR_JSON.match(head):
+        return _parse_whole(head, first_line, body)
+    return [_parse_by_key(head, first_line, body)]
+
+
+def _parse_whole(head: str, first_line: int, body: str) -> list[FrontMatter]:
+    items = _load(head, first_line)
+    if not isinstance(items, list):
+        items = [items]
+    entries = []
+    for item in items:
+        if not isinstance(item, dict):
+            raise FileProblem(first_line, "the front matter must be `key: value` lines")
+        fields = {_plain(key): value for key, value in item.items()}
+        entries.append(FrontMatter(fields, {}, body))
+    return entries
+
+
+def _parse_by_key(head: str, first_line: int, body: str) -> FrontMatter:
+    """Each key on its own, so that one value that is not valid YAML does not spoil the others."""
     matter = FrontMatter({}, {}, body)
-    for line, key, rest in _entries(head, first):
+    for line, key, rest in _entries(head, first_line):
         if key in matter.fields and key in (*_PROSE, *ACCESS, "model"):
             raise FileProblem(line, f"`{key}` is given twice")
-        matter.fields[key], matter.lines[key] = _value(line, key, rest), line
-        block = rest.lstrip(" \t")[:1] in ("|", ">")
-        if key != "mcpservers" and not block and (hidden := _HIDDEN.search(rest)):
+        matter.fields[key] = _value(line, key, rest)
+        matter.lines[key] = line
+        is_text_block = rest.lstrip(" \t").startswith(("|", ">"))
+        if key == "mcpservers" or is_text_block:
+            continue
+        if hidden := _HIDDEN.search(rest):
             matter.lines[BURIED] = line + rest.count("\n", 0, hidden.end())
-    return [matter]
+    return matter
 
 
 def _plain(key: str) -> str:
@@ -104,14 +130,15 @@ def _entries(head: str, first: int) -> list[tuple[int, str, str]]:
     """Each top-level key, with its line and all that follows its colon."""
     entries: list[tuple[int, str, str]] = []
     for number, line in enumerate(head.split("\n"), first):
-        if found := _KEY.match(re.sub(r"""^(["'])([\w-]+)\1""", r"\2", line)):
+        found = _KEY.match(_QUOTED_KEY.sub(r"\2", line))
+        is_blank_or_comment = line.strip()[:1] in ("", "#")
+        if found:
             entries.append((number, _plain(found[1]), found[2]))
-        elif re.match(r"(?i)(dis)?(allowed.?)?tools\b", line) or (
-            not entries and line.strip()[:1] not in ("", "#")
-        ):
+        elif _ABOUT_TOOLS.match(line) or not (entries or is_blank_or_comment):
             raise FileProblem(number, "this line must be `key: value`")
         elif entries:
-            entries[-1] = (*entries[-1][:2], f"{entries[-1][2]}\n{line}")
+            start, key, rest = entries[-1]
+            entries[-1] = (start, key, f"{rest}\n{line}")
     return entries
 
 
@@ -134,19 +161,15 @@ def _load(text: str, line: int) -> Any:
     import yaml
 
     try:
-        if (
-            any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text, yaml.BaseLoader))
-            if "&" in text
-            else False
-        ):
-            raise FileProblem(line, "YAML aliases are not supported; write the value out")
+        if "&" in text:
+            tokens = yaml.scan(text, yaml.BaseLoader)
+            if any(isinstance(token, yaml.AliasToken) for token in tokens):
+                raise FileProblem(line, "YAML aliases are not supported; write the value out")
         return yaml.load(text, yaml.BaseLoader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
+        if mark := getattr(error, "problem_mark", None):
+            line += min(mark.line, text.rstrip().count("\n"))
         cause = getattr(error, "problem", None) or error
-        raise FileProblem(
-            line + min(mark.line if mark else 0, text.rstrip().count("\n")),
-            clip(f"invalid YAML: {cause}", 120),
-        ) from None
+        raise FileProblem(line, clip(f"invalid YAML: {cause}", 120)) from None
     except RecursionError:
         raise FileProblem(line, "the YAML is nested too deeply") from None

@@ -21,12 +21,14 @@ _ALIASES = {
     "greptool": "grep_search", "ripgreptool": "grep_search", "webfetchtool": "web_fetch",
     "websearchtool": "google_web_search", "askusertool": "ask_user", "activateskilltool": "activate_skill",
 }  # fmt: skip
+# One name in a line of them, with any brackets after it, as in `Bash(git add, git commit)`.
+_NAME_IN_TEXT = re.compile(r"[^\s,(]+(?:\s*\(.*?\)(?=[\s,]|$)|\(.*)?")
 
 
 def tool_names(given: Any) -> tuple[str, ...]:
     """From a list, or from text with commas. Raises `ValueError` if what was meant is not clear."""
     if isinstance(given, str) and given.strip().lower() not in ("", "null", "~"):
-        given = re.findall(r"[^\s,(]+(?:\s*\(.*?\)(?=[\s,]|$)|\(.*)?", given)
+        given = _NAME_IN_TEXT.findall(given)
     if not isinstance(given, list) or not all(isinstance(name, str) for name in given):
         raise ValueError("`tools` must list names. Write `tools: []` for none, or leave it out for all")
     return tuple(dict.fromkeys(_ours(name.strip()) for name in given))
@@ -36,24 +38,28 @@ def _ours(name: str) -> str:
     if name.startswith("mcp__"):
         server, _, tool = name[5:].partition("__")
         return f"mcp_{server}_{tool or '*'}"
-    return name.lower() if name.lower() in ALL else _ALIASES.get(name.lower(), name)
+    if name.lower() in ALL:
+        return name.lower()
+    return _ALIASES.get(name.lower(), name)
 
 
 @dataclass(frozen=True)
 class Grant:
+    """The tools that an agent may use, and those that it is denied. `*` stands for all but the opt-in ones."""
+
     names: tuple[str, ...] = ("*",)
     denied: tuple[str, ...] = ()
 
     @property
     def own(self) -> list[str]:
-        """Our tools that it allows."""
-        denied = {
-            _ours(name.partition("(")[0].strip()) for name in self.denied
-        }  # a part denied is all denied
-        allowed = [
-            name for name in (*ALL, *OPT_IN) if name in self.names or ("*" in self.names and name in ALL)
-        ]
-        return [] if "*" in denied else [name for name in allowed if name not in denied]
+        """Our tools that it allows. To deny some uses of a tool, as `Bash(rm)` does, denies them all."""
+        denied = {_ours(name.partition("(")[0].strip()) for name in self.denied}
+        if "*" in denied:
+            return []
+        allowed = set(self.names)
+        if "*" in allowed:
+            allowed.update(ALL)
+        return [name for name in (*ALL, *OPT_IN) if name in allowed and name not in denied]
 
     @property
     def unknown(self) -> list[str]:

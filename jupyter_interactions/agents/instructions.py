@@ -32,12 +32,16 @@ _AGENTS = (
     "keep them off each other's files."
 )
 _SKILLS = "# Skills\nWhen a task fits one of these manuals, read it first with activate_skill, and follow it."
+# `@path.md` at the start of a word. Code in backticks matches too, with no group, so that it is passed over.
 _IMPORT = re.compile(r"```.*?```|`[^`\n]*`|(?<!\S)@([\w.~/-]+\.md)\b", re.DOTALL)
+_DEEPEST_IMPORT = 5
 
 
 def listing(heading: str, items: Iterable[Subagent | Skill]) -> str:
     lines = [f"- {item.name}: {' '.join(item.description.split())[:1500]}" for item in items]
-    return "\n".join([heading, *lines]) if lines else ""
+    if not lines:
+        return ""
+    return "\n".join([heading, *lines])
 
 
 def agents_section(agents: Iterable[Subagent]) -> str:
@@ -61,28 +65,52 @@ def subagent_prompt(agent: Subagent, task: str, model: str) -> str:
 
 def project_section(workspace: Workspace, folder: Path, catalogue: Catalogue) -> str:
     """Where the notebook lies, and the user's and the project's GEMINI.md."""
-    names, own = catalogue.configuration.context_files or ["GEMINI.md"], (Path.home() / ".gemini").resolve()
+    names = catalogue.configuration.context_files or ["GEMINI.md"]
+    own = (Path.home() / ".gemini").resolve()
     parts = [
         f"# Workspace\nPaths are relative to the project's root. The notebook is in `{workspace.name(folder.resolve())}`."
     ]
+    for place in (own, *reversed(project_folders(folder))):
+        by_user = place is own
+        for name in names:
+            may_lie_anywhere = by_user and name.lower().endswith(".md")
+            path = _readable(place / Path(name).name, workspace, anywhere=may_lie_anywhere)
+            if path is None:
+                continue
+            label = "the user's own"
+            if not by_user:
+                label = workspace.name(place / path.name)
+            text = _with_imports(path, workspace, catalogue, by_user=by_user)
+            parts.append(f"# Instructions from {label}\n{text.strip()}")
+    return "\n\n".join(parts)
 
-    def allowed(path: Path, by_user: bool) -> Path | None:
-        """A project's file cannot pull in what its tools could not read."""
-        with suppress(ToolError, OSError, RuntimeError):
-            real = path.expanduser().resolve()
-            inside = real.is_relative_to(workspace.root) and not workspace.is_home
-            private = any(map(is_private, (real.relative_to(workspace.root) if inside else real).parts))
-            return (
-                real
-                if real.is_file() and not private and (by_user or inside or real.parent == workspace.root)
-                else None
-            )
-        return None
 
-    def text_of(path: Path, by_user: bool, seen: set[Path], depth: int) -> str:
+def _readable(path: Path, workspace: Workspace, *, anywhere: bool) -> Path | None:
+    """The real path, if it may be read. A project's file cannot pull in what its tools could not read."""
+    with suppress(ToolError, OSError, RuntimeError):
+        real = path.expanduser().resolve()
+        inside = real.is_relative_to(workspace.root) and not workspace.is_home
+        parts = real.parts
+        if inside:
+            parts = real.relative_to(workspace.root).parts
+        in_reach = anywhere or inside or real.parent == workspace.root
+        if in_reach and real.is_file() and not any(map(is_private, parts)):
+            return real
+    return None
+
+
+def _with_imports(file: Path, workspace: Workspace, catalogue: Catalogue, *, by_user: bool) -> str:
+    """A file's text, with each `@other.md` replaced by that file's, the first time that it is named."""
+    seen: set[Path] = set()
+
+    def text_of(path: Path, depth: int) -> str:
         def imported(found: re.Match[str]) -> str:
-            other = found[1] and depth < 5 and allowed(path.parent / Path(found[1]).expanduser(), by_user)
-            return text_of(other, by_user, seen, depth + 1) if other and other not in seen else found[0]
+            if not found[1] or depth >= _DEEPEST_IMPORT:
+                return found[0]
+            other = _readable(path.parent / Path(found[1]).expanduser(), workspace, anywhere=by_user)
+            if other is None or other in seen:
+                return found[0]
+            return text_of(other, depth + 1)
 
         seen.add(path)
         try:
@@ -91,12 +119,7 @@ def project_section(workspace: Workspace, folder: Path, catalogue: Catalogue) ->
             catalogue.problems.append((path, str(problem)))
             return ""
 
-    for place in (own, *reversed(project_folders(folder))):
-        for name in names:
-            if path := allowed(place / Path(name).name, place is own and name.lower().endswith(".md")):
-                label = "the user's own" if place is own else workspace.name(place / path.name)
-                parts.append(f"# Instructions from {label}\n{text_of(path, place is own, set(), 0).strip()}")
-    return "\n\n".join(parts)
+    return text_of(file, 0)
 
 
 def joined(*sections: str | None) -> str:

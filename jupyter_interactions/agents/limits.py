@@ -1,6 +1,6 @@
 """The tools and MCP servers that Gemini CLI's settings allow, for every agent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..tools.mcp import McpServer
 from .grants import tool_names
@@ -17,8 +17,13 @@ class _Names:
         return name not in self.excluded and (self.allowed is None or name in self.allowed)
 
     def within(self, other: "_Names") -> "_Names":
-        lists = [names.allowed for names in (self, other) if names.allowed is not None]
-        return _Names(frozenset.intersection(*lists) if lists else None, self.excluded | other.excluded)
+        if self.allowed is None:
+            allowed = other.allowed
+        elif other.allowed is None:
+            allowed = self.allowed
+        else:
+            allowed = self.allowed & other.allowed
+        return _Names(allowed, self.excluded | other.excluded)
 
 
 @dataclass(frozen=True)
@@ -40,14 +45,13 @@ class Limits:
         allowed_servers: list[str] | None,
         excluded_servers: list[str] | None,
     ) -> "Limits":
-        tools = _Names(
-            None if allowed_tools is None else frozenset(tool_names(allowed_tools)),
-            frozenset(tool_names([name.partition("(")[0] for name in excluded_tools or ()])),
-        )
-        servers = _Names(
-            None if allowed_servers is None else frozenset(name.strip().lower() for name in allowed_servers),
-            frozenset(name.strip().lower() for name in excluded_servers or ()),
-        )
+        whole_tools = [name.partition("(")[0] for name in excluded_tools or ()]
+        tools = _Names(excluded=frozenset(tool_names(whole_tools)))
+        if allowed_tools is not None:
+            tools = replace(tools, allowed=frozenset(tool_names(allowed_tools)))
+        servers = _Names(excluded=_server_names(excluded_servers or []))
+        if allowed_servers is not None:
+            servers = replace(servers, allowed=_server_names(allowed_servers))
         return cls(tools, servers)
 
     def within(self, other: "Limits") -> "Limits":
@@ -63,4 +67,8 @@ class Limits:
     def allows_server_tool(self, server: McpServer, name: str) -> bool:
         own_name = name.removeprefix(server.prefix)
         spellings = {"*", "mcp_*", f"{server.prefix}*", name, own_name, f"{server.name}__{own_name}"}
-        return not spellings & self.tools.excluded
+        return spellings.isdisjoint(self.tools.excluded)
+
+
+def _server_names(names: list[str]) -> frozenset[str]:
+    return frozenset(name.strip().lower() for name in names)
