@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..api.models import SUGGESTED
 from ..errors import InteractionsError
@@ -15,14 +15,18 @@ from ..options import TABLE
 if TYPE_CHECKING:
     from .cells import CellTracker
 
+# A line that runs one of our magics, perhaps in an assignment: the magic's name, and what follows it.
 _LINE = re.compile(r"\s*(?:[^\n=%]+=\s*)?%%?(gemini|agent|chain|jobs)\s(.*)")
+# A cell that is a prompt, after any comments.
 _CELL = re.compile(r"(?:\s*#.*\n)*\s*%%(?:gemini|agent)\s")
+# An unfinished `@name` or `@"a name` that ends at the cursor.
 _REFERENCE = re.compile(r'(?<![A-Za-z0-9_.])@("[^"]*|[^\s@"]*)$')
-Found = Iterator[tuple[str, str]]
+Kind = Literal["agent", "variable", "keyword", "file", "param"]
+Found = Iterator[tuple[str, Kind]]
 
 
 class Completer:
-    """An IPython matcher."""
+    """An IPython matcher. In our magics and prompts, it takes the place of Python's completions."""
 
     matcher_api_version = 2
     matcher_identifier = "jupyter_interactions"
@@ -37,7 +41,9 @@ class Completer:
 
         before = context.text_until_cursor
         line = _LINE.fullmatch(before)
-        reference = _REFERENCE.search(before) if line or _CELL.match(context.full_text) else None
+        reference = None
+        if line or _CELL.match(context.full_text):
+            reference = _REFERENCE.search(before)
         if reference:
             fragment, found = reference[0], self._references(reference[1])
         elif line:
@@ -57,13 +63,7 @@ class Completer:
         yield from ((f"@{name}", "agent") for name in known_agents(self._cells.session))
         yield from ((f"@{name}", "variable") for name in self._variables())
         yield from ((f"@{name}", "keyword") for name in ("error", "cells"))
-        folder = typed.lstrip('"')[: typed.lstrip('"').rfind("/") + 1]
-        with suppress(OSError), os.scandir(os.path.expanduser(folder or ".")) as entries:  # noqa: PTH111
-            wanted = (entry for entry in entries if (folder + entry.name).startswith(typed.lstrip('"')))
-            for entry in sorted(islice(wanted, 500), key=lambda entry: entry.name):
-                path = folder + entry.name + "/" * entry.is_dir()
-                if not entry.name.startswith("."):
-                    yield f'@"{path}"' if " " in path else f"@{path}", "file"
+        yield from _files(typed.lstrip('"'))
 
     def _variables(self) -> list[str]:
         from ..tools.kernel import variables
@@ -72,48 +72,102 @@ class Completer:
         return sorted(variables(shell, shell.user_ns))
 
     def _words(self, magic: str, earlier: list[str], fragment: str) -> Found:
+        if magic == "chain":
+            yield from ((word, "keyword") for word in self._chain_words(earlier) if word)
+        elif magic == "jobs":
+            yield from ((word, "keyword") for word in self._jobs_words(earlier) if word)
+        elif option := _option_awaiting_value(earlier):
+            yield from self._values(option)
+        elif fragment.startswith("-"):
+            yield from _flags(magic, earlier)
+
+    def _chain_words(self, earlier: list[str]) -> Iterable[str]:
+        from . import chain
+
+        if not earlier:
+            return chain.COMMANDS
+        if earlier in (["use"], ["forget"]):
+            return self._cells.session.tree.chains()
+        return ()
+
+    def _jobs_words(self, earlier: list[str]) -> Iterable[str]:
+        from . import jobs
+
+        if not earlier:
+            return jobs.COMMANDS
+        if len(earlier) == 1:
+            return [row["id"] for row in self._cells.session.board.rows()]
+        return ()
+
+    def _values(self, option: str) -> Found:
         from ..options import Options
         from ..session.agent_names import known_agents
         from ..session.toolset import Equipment
         from ..tools.toolbox import GOOGLE_TOOLS
-        from . import agents, chain, jobs
 
         session = self._cells.session
-        if magic == "chain":
-            names = (
-                session.tree.chains()
-                if earlier in (["use"], ["forget"])
-                else []
-                if earlier
-                else chain.COMMANDS
-            )
-            yield from ((name, "keyword") for name in names if name)
-            return
-        if magic == "jobs":
-            ids = [row["id"] for row in session.board.rows()] if len(earlier) == 1 else []
-            yield from ((name, "keyword") for name in (ids if earlier else jobs.COMMANDS) if name)
-            return
-        name = FLAGS.get(earlier[-1], "agent" * (earlier[-1] in agents.COMMANDS)) if earlier else ""
-        if name and TABLE[name].kind is not bool:
-            values: dict[str, Callable[[], Iterable[str]]] = {
-                "model": lambda: SUGGESTED,
-                "chain": session.tree.chains,
-                "skills": lambda: session.catalogue().skills,
-                "agent": lambda: known_agents(session),
-                "tools": lambda: [
-                    *GOOGLE_TOOLS,
-                    *Equipment(session, Options(), {}).own,
-                    *(f"mcp:{name}" for name in session.catalogue().configuration.servers),
-                ],
-            }
-            yield from ((value, "keyword") for value in values.get(name, lambda: TABLE[name].choices)())
-            if TABLE[name].kind in (object, list) and name != "skills":
-                yield from ((value, "variable") for value in self._variables())
-        elif fragment.startswith("-"):
-            with suppress(InteractionsError):
-                if not parse_line(" ".join(earlier))[1]:
-                    yield from (
-                        (flag, "param")
-                        for flag in [*FLAGS, *list(agents.COMMANDS) * (magic == "agent")]
-                        if flag.startswith("--")
-                    )
+        values: Iterable[str]
+        if option == "model":
+            values = SUGGESTED
+        elif option == "chain":
+            values = session.tree.chains()
+        elif option == "skills":
+            values = session.catalogue().skills
+        elif option == "agent":
+            values = known_agents(session)
+        elif option == "tools":
+            values = [
+                *GOOGLE_TOOLS,
+                *Equipment(session, Options(), {}).own,
+                *(f"mcp:{name}" for name in session.catalogue().configuration.servers),
+            ]
+        else:
+            values = TABLE[option].choices
+        yield from ((value, "keyword") for value in values)
+        if TABLE[option].kind in (object, list) and option != "skills":
+            yield from ((value, "variable") for value in self._variables())
+
+
+def _option_awaiting_value(earlier: list[str]) -> str | None:
+    """The option whose value comes after these words. A command of `%agent` takes an agent's name."""
+    from . import agents
+
+    if not earlier:
+        return None
+    option = FLAGS.get(earlier[-1])
+    if option is None and earlier[-1] in agents.COMMANDS:
+        return "agent"
+    if option is None or TABLE[option].kind is bool:
+        return None
+    return option
+
+
+def _flags(magic: str, earlier: list[str]) -> Found:
+    """The long flags, unless the prompt has begun."""
+    from . import agents
+
+    try:
+        _, prompt = parse_line(" ".join(earlier))
+    except InteractionsError:
+        return
+    if prompt:
+        return
+    flags = list(FLAGS)
+    if magic == "agent":
+        flags += agents.COMMANDS
+    yield from ((flag, "param") for flag in flags if flag.startswith("--"))
+
+
+def _files(typed: str) -> Found:
+    folder = typed[: typed.rfind("/") + 1]
+    with suppress(OSError), os.scandir(os.path.expanduser(folder or ".")) as entries:  # noqa: PTH111
+        wanted = (entry for entry in entries if (folder + entry.name).startswith(typed))
+        for entry in sorted(islice(wanted, 500), key=lambda entry: entry.name):
+            if entry.name.startswith("."):
+                continue
+            path = folder + entry.name
+            if entry.is_dir():
+                path += "/"
+            if " " in path:
+                path = f'"{path}"'
+            yield f"@{path}", "file"

@@ -39,15 +39,13 @@ class Fields:
     def cells(self, value: Any) -> tuple[Any, ...]:
         if not self._record:
             return (_cell(value),)
-        return tuple(
-            [
-                _cell(value.get(name) if isinstance(value, Mapping) else getattr(value, name))
-                for name in self.kinds
-            ]
-        )
+        if isinstance(value, Mapping):
+            return tuple([_cell(value.get(name)) for name in self.kinds])
+        return tuple([_cell(getattr(value, name)) for name in self.kinds])
 
 
 def _kind(hint: Any) -> type | None:
+    """The one plain type that all of a hint's values have, None apart; None if there is no such type."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is typing.Annotated:
         return _kind(arguments[0])
@@ -55,9 +53,13 @@ def _kind(hint: Any) -> type | None:
         kinds = {_kind(argument) for argument in arguments if argument is not type(None)}
     elif origin is typing.Literal or isinstance(hint, enum.EnumType):
         kinds = {type(_cell(choice)) for choice in arguments or hint if choice is not None}
+    elif isinstance(hint, type):
+        kinds = {hint}
     else:
-        kinds = {hint} if isinstance(hint, type) else set()
-    return kinds.pop() if len(kinds) == 1 and kinds <= set(_PLAIN) else None
+        return None
+    if len(kinds) == 1 and kinds <= set(_PLAIN):
+        return kinds.pop()
+    return None
 
 
 def _cell(value: Any) -> Any:

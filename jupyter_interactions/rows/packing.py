@@ -17,14 +17,17 @@ _TAG = re.compile(r"<(?=/?row\b)", re.IGNORECASE)
 
 def packed_spec(spec: RequestSpec) -> RequestSpec:
     wanted = spec.settings.get("response_format")
-    answer = dict(wanted.get("schema", {})) if wanted else {"type": "string"}
-    definitions = {"$defs": answer.pop("$defs")} if "$defs" in answer else {}
+    answer: Json = {"type": "string"}
+    if wanted:
+        answer = dict(wanted.get("schema", {}))
     entry = {
         "type": "object",
         "properties": {"id": {"type": "integer"}, "answer": answer},
         "required": ["id", "answer"],
     }
-    schema = {"type": "array", "items": entry} | definitions
+    schema = {"type": "array", "items": entry}
+    if "$defs" in answer:  # references look for them at the root
+        schema["$defs"] = answer.pop("$defs")
     form = {"response_format": {"type": "text", "mime_type": "application/json", "schema": schema}}
     return replace(spec, settings=spec.settings | form, parse=None)
 
@@ -42,7 +45,10 @@ def packed_blocks(rows: list[list[Json]]) -> list[Json]:
     for id, row in enumerate(rows, 1):
         write(f'<row id="{id}">')
         for block in row:
-            write(_TAG.sub("&lt;", block["text"])) if block["type"] == "text" else blocks.append(block)
+            if block["type"] == "text":
+                write(_TAG.sub("&lt;", block["text"]))
+            else:
+                blocks.append(block)
         write("</row>")
     return blocks
 
@@ -53,14 +59,16 @@ def unpacked(reply: str, *, as_json: bool) -> dict[int, str]:
         entries = json.loads(reply)
     except ValueError:
         return {}
-    entries = (
-        [e for e in entries if isinstance(e, dict) and type(e.get("id")) is int]
-        if isinstance(entries, list)
-        else []
-    )
+    if not isinstance(entries, list):
+        return {}
+    entries = [entry for entry in entries if isinstance(entry, dict) and type(entry.get("id")) is int]
     counts = Counter(entry["id"] for entry in entries)
-    return {
-        entry["id"]: json.dumps(entry["answer"], ensure_ascii=False) if as_json else entry["answer"]
-        for entry in entries
-        if counts[entry["id"]] == 1 and "answer" in entry and (as_json or isinstance(entry["answer"], str))
-    }
+    answers = {}
+    for entry in entries:
+        if counts[entry["id"]] > 1 or "answer" not in entry:
+            continue
+        if as_json:
+            answers[entry["id"]] = json.dumps(entry["answer"], ensure_ascii=False)
+        elif isinstance(entry["answer"], str):
+            answers[entry["id"]] = entry["answer"]
+    return answers

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from datetime import date, datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import narwhals as nw
@@ -38,70 +38,82 @@ class Rows:
     """A table, a series or a sequence, as it was when the run began."""
 
     def __init__(self, source: Any, limit: int | None) -> None:
-        self._frame = None if type(source).__module__ == "builtins" else as_frame(source)
+        self._frame: Any = None
         self._items: list[Any] = []
-        if self._frame is not None:
-            self._single = len(getattr(source, "shape", (0,))) == 1 and not hasattr(source, "columns")
-            self._frame = self._frame.head(min(limit or MOST_ROWS + 1, MOST_ROWS + 1))
-            self.count, self.columns = len(self._frame), list(self._frame.columns)
-            self._labels = source.columns if nw.dependencies.is_pandas_dataframe(source) else None
-        elif isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
-            raise InputError(
-                f"--map takes a table, a Series or a sequence, not a {type(source).__name__}.\nPut its items in a list."
-            )
-        else:
-            ordered = sorted(source, key=repr) if isinstance(source, Set) else source
-            items = islice(ordered, min(limit or MOST_ROWS + 1, MOST_ROWS + 1))
-            self._items = [item.copy() if type(item) in (dict, list) else item for item in items]
+        self._labels: Any = None
+        """A pandas table's own column labels, which need not be text."""
+        most = min(limit or MOST_ROWS + 1, MOST_ROWS + 1)  # one more shows that there are too many
+        if type(source).__module__ != "builtins":
+            self._frame = as_frame(source)
+        if self._frame is None:
+            self._items = _copied_items(source, most)
             self._single = not all(isinstance(item, Mapping) for item in self._items)
-            keys = {} if self._single else {key: None for item in self._items for key in item}
-            self.count, self.columns = len(self._items), [key for key in keys if isinstance(key, str)]
+            self.count = len(self._items)
+            self.columns = []
+            if not self._single:
+                keys = dict.fromkeys(chain.from_iterable(self._items))
+                self.columns = [key for key in keys if isinstance(key, str)]
+        else:
+            self._frame = self._frame.head(most)
+            self._single = len(getattr(source, "shape", (0,))) == 1 and not hasattr(source, "columns")
+            self.count = len(self._frame)
+            self.columns = list(self._frame.columns)
+            if nw.dependencies.is_pandas_dataframe(source):
+                self._labels = source.columns
         if self.count > MOST_ROWS:
             raise InputError(f"--map takes up to {MOST_ROWS:,} rows.\nRun it over parts, or add --limit.")
         if self._frame is not None:
             self._frame = self._frame.clone()
 
     def values(self, name: str) -> list[Any]:
-        if name in self.columns:
-            return (
-                [item.get(name) for item in self._items]
-                if self._frame is None
-                else list(self._frame.get_column(name).to_list())
-            )
+        """A column's values; for any other name, each whole item or row."""
         if self._frame is None:
+            if name in self.columns:
+                return [item.get(name) for item in self._items]
             return self._items
+        if name in self.columns:
+            return list(self._frame.get_column(name).to_list())
         if self._single:
             return self.values(self.columns[0])
-        return [
-            {k: None if is_missing(v) else v for k, v in row.items()}
-            for row in self._frame.iter_rows(named=True)
-        ]
+        return [_with_none_for_missing(row) for row in self._frame.iter_rows(named=True)]
 
     def renamed(self, added: Iterable[str]) -> dict[str, str]:
         """New names for the input's columns that the result's own would hide."""
-        taken, names = {*self.columns, *(added := list(added))}, {}
-        for name in filter(added.__contains__, self.columns or [ITEM]):
-            names[name] = next(
-                new for n in range(1, len(taken) + 2) if (new := name + "_input" * n) not in taken
-            )
-            taken.add(names[name])
+        added = set(added)
+        taken = added.union(self.columns)
+        names = {}
+        for name in self.columns or [ITEM]:
+            if name in added:
+                new = name
+                while new in taken:
+                    new += "_input"
+                names[name] = new
+                taken.add(new)
         return names
 
     def table(self, added: list[Added]) -> Any:
         """The input with these columns, in its own library. A sequence gives a list of dictionaries."""
         names = self.renamed(column.name for column in added)
         if self._frame is None:
-            records = ({ITEM: item} if self._single else item for item in self._items)
-            return [
-                {names.get(key, key): value for key, value in record.items()}
-                | {c.name: c.values[n] for c in added}
-                for n, record in enumerate(records)
-            ]
+            return self._records(added, names)
         frame = self._frame.rename(names)
-        if not frame.implementation.is_pandas():
-            return frame.with_columns(
-                *(_series(column, frame.implementation) for column in added)
-            ).to_native()
+        if frame.implementation.is_pandas():
+            return self._pandas_table(frame, added, names)
+        columns = [_series(column, frame.implementation) for column in added]
+        return frame.with_columns(*columns).to_native()
+
+    def _records(self, added: list[Added], names: dict[str, str]) -> list[dict[Any, Any]]:
+        records = []
+        for number, item in enumerate(self._items):
+            if self._single:
+                item = {ITEM: item}
+            record = {names.get(key, key): value for key, value in item.items()}
+            for column in added:
+                record[column.name] = column.values[number]
+            records.append(record)
+        return records
+
+    def _pandas_table(self, frame: Any, added: list[Added], names: dict[str, str]) -> Any:
         import pandas
 
         native = frame.to_native().copy(deep=False)
@@ -111,23 +123,44 @@ class Rows:
             ]
         for column in added:
             try:
-                native[column.name] = pandas.Series(
-                    column.values, dtype=_PANDAS.get(column.kind or object)
-                ).array
+                series = pandas.Series(column.values, dtype=_PANDAS.get(column.kind or object))
             except (OverflowError, TypeError):  # a number beyond 64 bits
-                native[column.name] = pandas.Series(column.values, dtype=object).array
+                series = pandas.Series(column.values, dtype=object)
+            native[column.name] = series.array
         return native
 
 
-def _series(column: Added, backend: Any) -> Any:
-    zoned = column.kind is datetime and any(column.values)
-    try:
-        return nw.new_series(
-            column.name, column.values, None if zoned else _KINDS.get(column.kind or object), backend=backend
+def _copied_items(source: Any, most: int) -> list[Any]:
+    """The first items of a sequence, with its lists and dictionaries copied, and a set's in order."""
+    if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
+        raise InputError(
+            f"--map takes a table, a Series or a sequence, not a {type(source).__name__}.\nPut its items in a list."
         )
+    if isinstance(source, Set):
+        source = sorted(source, key=repr)
+    items = []
+    for item in islice(source, most):
+        if type(item) in (dict, list):
+            item = item.copy()
+        items.append(item)
+    return items
+
+
+def _with_none_for_missing(row: dict[str, Any]) -> dict[str, Any]:
+    return {name: None if is_missing(value) else value for name, value in row.items()}
+
+
+def _series(column: Added, backend: Any) -> Any:
+    dtype = _KINDS.get(column.kind or object)
+    if column.kind is datetime and any(column.values):
+        dtype = None  # so that the library takes the time zone from the values
+    try:
+        return nw.new_series(column.name, column.values, dtype, backend=backend)
     except Exception:  # values of mixed types, which each library refuses in its own way
-        texts = [
-            None if value is None else json.dumps(value, default=str, ensure_ascii=False)
-            for value in column.values
-        ]
-        return nw.new_series(column.name, texts, nw.String, backend=backend)
+        return nw.new_series(column.name, list(map(_as_json, column.values)), nw.String, backend=backend)
+
+
+def _as_json(value: Any) -> str | None:
+    if value is None:
+        return None
+    return json.dumps(value, default=str, ensure_ascii=False)
