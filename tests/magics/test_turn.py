@@ -134,21 +134,27 @@ def test_incomplete_is_shown_as_cut_short(nb, server):
     assert "Cut short" in nb.run("%gemini --max-tokens 5 go").text
 
 
-def test_the_timeline_is_live_and_then_static(nb, server):
+def test_the_timeline_is_live_and_then_static(nb, server, gate):
     server.rules.append(
         {
             "think": "**Weighing it**\n\nLong thought.",
             "say": "First. " + "More. " * 9,
             "chunks": 6,
-            "pace": 0.2,
+            "gate": gate,
+            "gate_after": 3,
         }
     )
     run = nb.start("%gemini go")
     nb.until(lambda: "Weighing it" in nb.widget_text() and "First." in run.markdown)
-    assert run.data(WIDGET) and not run.idle
+    assert run.data(WIDGET)
+    assert not run.idle
+    gate.set()
     nb.finish(run)
-    assert not run.data(WIDGET) and not nb.widgets
-    assert "<details>" in run.markdown and "Long thought." in run.markdown and len(run.turns) == 1
+    assert not run.data(WIDGET)
+    assert not nb.widgets
+    assert "<details>" in run.markdown
+    assert "Long thought." in run.markdown
+    assert len(run.turns) == 1
 
 
 def test_headless_gets_one_final_output(nb, server):

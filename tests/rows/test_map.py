@@ -142,8 +142,8 @@ def test_an_error_that_every_row_would_hit_stops_the_run(nb, server, fault, caus
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "kill"])
-def test_a_stopped_run_asks_only_for_what_is_missing(new_kernel, server, stop):
-    server.rules += [{"when": r"^n1\d$", "delay": 60, "times": 10}, echo_packs]
+def test_a_stopped_run_asks_only_for_what_is_missing(new_kernel, server, stop, gate):
+    server.rules += [{"when": r"^n1\d$", "gate": gate, "times": 10}, echo_packs]
     kernel, cell = new_kernel(), "%gemini --map range(30) -o out n{item}"
     run = kernel.start(cell)
     kernel.until(lambda: "20 of 30 rows" in kernel.widget_text())
@@ -155,9 +155,8 @@ def test_a_stopped_run_asks_only_for_what_is_missing(new_kernel, server, stop):
         kernel.interrupt()
         assert "20 of 30 rows answered" in kernel.finish(run).text
     kernel.run(cell.replace("30", "31"))
-    assert len(server.bodies) == 41 and kernel.value("[row['answer'] for row in out]") == [
-        f"N{n}" for n in range(31)
-    ]
+    assert len(server.bodies) == 41
+    assert kernel.value("[row['answer'] for row in out]") == [f"N{n}" for n in range(31)]
 
 
 def test_a_spent_budget_stops_the_run_and_keeps_its_rows(nb, server):

@@ -68,8 +68,8 @@ def test_what_a_copy_used_goes_once_the_copy_is_deleted(nb, server):
     assert not holds(nb.folder, "SECRET")
 
 
-def test_an_interaction_that_a_kill_cut_off(new_kernel, server):
-    server.rules.append({"say": "word " * 200, "chunks": 100, "pace": 0.2})
+def test_an_interaction_that_a_kill_cut_off(new_kernel, server, gate):
+    server.rules.append({"say": "word " * 200, "chunks": 100, "gate": gate, "gate_after": 5})
     kernel = new_kernel()
     run = kernel.start("%gemini SECRET")
     kernel.until(lambda: "word" in run.text)

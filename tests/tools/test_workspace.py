@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import sys
-import time
 
 import psutil
 import pytest
@@ -147,8 +146,7 @@ def test_an_interrupt_kills_a_commands_children(nb, server):
     )
     nb.interrupt()
     nb.finish(run)
-    time.sleep(0.3)
-    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+    assert until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
 
 
 def test_the_web_is_read_through_google_and_questions_are_remembered(nb, server):

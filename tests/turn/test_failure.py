@@ -73,18 +73,20 @@ def test_retries_end(nb, server):
     assert "busy" in nb.fails("%gemini hi") and len(server.bodies) == 6
 
 
-def test_interrupt_keeps_the_partial_text(nb, server):
-    server.rules.append({"when": "slow", "say": "Partial text " * 50, "chunks": 50, "pace": 0.3})
+def test_interrupt_keeps_the_partial_text(nb, server, gate):
+    server.rules.append(
+        {"when": "slow", "say": "Partial text " * 50, "chunks": 50, "gate": gate, "gate_after": 5}
+    )
     run = nb.start("%gemini -o x slow")
     nb.until(lambda: "Partial text" in run.text)
     nb.interrupt()
     nb.finish(run)
-    assert (
-        run.error_name == "Interrupted"
-        and "Partial text" in run.text
-        and "Interrupted: this is a partial" in run.text
-    )
-    assert "about" in run.text and not nb.widgets and not nb.value("'x' in globals()")
+    assert run.error_name == "Interrupted"
+    assert "Partial text" in run.text
+    assert "Interrupted: this is a partial" in run.text
+    assert "about" in run.text
+    assert not nb.widgets
+    assert not nb.value("'x' in globals()")
     nb.run("%gemini next")
     assert said(server.requests[-1]) == ["next"]
     assert next(iter(server.service.runs.values())).accumulator.status == "cancelled"

@@ -21,8 +21,8 @@ def footprint():
 """
 
 
-def test_unloading_and_reloading_leave_nothing_behind(new_kernel, server):
-    server.rules.append({"when": "slow", "delay": 600})
+def test_unloading_and_reloading_leave_nothing_behind(new_kernel, server, gate):
+    server.rules.append({"when": "slow", "gate": gate})
     kernel = new_kernel()
     process = psutil.Process(kernel.manager.provisioner.pid)
     kernel.run("%gemini first\n%unload_ext jupyter_interactions\n" + FOOTPRINT)
@@ -37,7 +37,8 @@ def test_unloading_and_reloading_leave_nothing_behind(new_kernel, server):
     kernel.run("%unload_ext jupyter_interactions")
     assert kernel.value("footprint()") == before
     until(lambda: process.num_fds() <= files)
-    assert not process.children() and not kernel.widgets
+    assert not process.children()
+    assert not kernel.widgets
     assert "not found" in kernel.attempt("%gemini A").text + kernel.attempt("%gemini A").error
     assert sum("slow" in str(body) for body in server.bodies) == 1
 
