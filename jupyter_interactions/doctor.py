@@ -3,9 +3,7 @@
 import asyncio
 import json
 import platform
-import sqlite3
 from collections.abc import Callable
-from contextlib import closing
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,9 +12,9 @@ from . import server
 from .api.accumulator import StreamAccumulator
 from .api.endpoint import NO_KEY, Endpoint, find_key
 from .errors import InteractionsError, ServiceError, SetupError, missing_extra
+from .journal.contents import describe_journal
 from .journal.formats import JOURNAL
 from .settings import Interactions
-from .steps import plural, size_label
 from .turn.connections import Connections
 
 NAME = "jupyter-interactions"
@@ -31,7 +29,7 @@ def examine(folder: Path) -> bool:
         "key": lambda: _key(settings, folder),
         "endpoint": lambda: _endpoint(settings, folder),
         "extension": _extension,
-        "journal": lambda: _journal(settings.journal_folder(folder) / JOURNAL.file),
+        "journal": lambda: describe_journal(settings.journal_folder(folder) / JOURNAL.file),
     }
     for name, check in checks.items():
         try:
@@ -57,8 +55,10 @@ def _versions() -> str:
 
 def _key(settings: Interactions, folder: Path) -> str:
     kind = Endpoint.choose(settings, settings.model).kind
+    if kind == "vertex":
+        return "Vertex uses the SDK's own credentials"
     if kind != "gemini":
-        return "Vertex uses the SDK's own credentials" if kind == "vertex" else f"the {kind} model needs none"
+        return f"the {kind} model needs none"
     if not (found := find_key(folder)):
         raise SetupError(NO_KEY)
     return f"from {found[1]}"
@@ -72,14 +72,16 @@ def _endpoint(settings: Interactions, folder: Path) -> str:
         server.Script.load(endpoint.source)
     if endpoint.embedded:
         return f"{endpoint.kind}, on this machine: {endpoint.source or 'no script'} (not started)"
-    if settings.offline or (endpoint.kind == "gemini" and not find_key(folder)):
-        return "not tried, since " + ("offline is set" if settings.offline else "there is no key")
+    if settings.offline:
+        return "not tried, since offline is set"
+    if endpoint.kind == "gemini" and not find_key(folder):
+        return "not tried, since there is no key"
 
     async def look_up_nothing() -> None:
         """Free, and refused in one way for a bad key and in another for the id."""
         connections = Connections(folder, server.fetch_model, server.ServerProcess)
         try:
-            await connections.remote(endpoint).get(
+            await connections.client_for(endpoint).get(
                 "doctor", StreamAccumulator(), lambda: None, SECONDS, stream=False
             )
         except ServiceError as error:
@@ -100,32 +102,14 @@ def _extension() -> str:
 
     manifests = (Path(place, NAME, "package.json") for place in jupyter_path("labextensions"))
     manifest = next(filter(Path.is_file, manifests), None)
-    built = manifest and json.loads(manifest.read_bytes())["version"]
+    if manifest is None:
+        raise SetupError(f"It is missing. Install {NAME} again.")
+    built = json.loads(manifest.read_bytes())["version"]
     if built != version(NAME):
-        raise SetupError(f"It is {f'at {built}' if built else 'missing'}. Install {NAME} again.")
+        raise SetupError(f"It is at {built}. Install {NAME} again.")
     disabled = get_static_page_config(level="all").get("disabledExtensions", {})
-    if disabled.get(NAME) if isinstance(disabled, dict) else NAME in disabled:
+    if not isinstance(disabled, dict):
+        disabled = dict.fromkeys(disabled, True)
+    if disabled.get(NAME):
         return f"disabled; to use it, run: jupyter labextension enable {NAME}"
     return f"{built}, enabled"
-
-
-def _journal(path: Path) -> str:
-    if not path.exists():
-        return "none in this folder yet"
-    try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as journal:
-            (number,) = journal.execute("PRAGMA user_version").fetchone()
-            if number > JOURNAL.version:
-                raise SetupError(f"It has format {number}, which is newer than this release. Upgrade {NAME}.")
-            (verdict,) = journal.execute("PRAGMA quick_check").fetchone()
-            if verdict != "ok":
-                raise sqlite3.DatabaseError(verdict)
-            requests, jobs = (
-                journal.execute(f"SELECT count(*) FROM {t}").fetchone()[0] for t in ("exchanges", "pending")
-            )
-    except sqlite3.DatabaseError as error:
-        raise SetupError(
-            f"It cannot be read ({error}). If it is damaged, the next turn sets it aside."
-        ) from None
-    size = size_label(path.stat().st_size)
-    return f"format {number}, {plural(requests, 'request')}, {plural(jobs, 'unfinished job')}, {size}"

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from .logs import log_traceback
+
 ServiceErrorKind = Literal[
     "key",
     "model",
@@ -25,6 +27,8 @@ class InteractionsError(Exception):
     """Base of every error that this package raises."""
 
     def _render_traceback_(self) -> list[str]:
+        log_traceback(self, "The traceback that the cell does not show")
+        # The extension knows our errors by this coloured heading.
         return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
 
 
@@ -34,6 +38,10 @@ class InputError(InteractionsError):
 
 class SetupError(InteractionsError):
     """Something that every request needs is missing: a key, a package or a model."""
+
+
+class ConsentError(SetupError):
+    """Something that a project defines was not started, since the user has not consented to it."""
 
 
 class ServiceError(InteractionsError):

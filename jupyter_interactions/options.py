@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, TypedDict, get_args
 
 from .errors import InputError, did_you_mean
 from .settings import THINKING, TIERS
 
+AnswerFormat = Literal["markdown", "text", "code", "json"]
+
 
 @dataclass(frozen=True)
 class Option:
+    """How one option is written, and which values it takes."""
+
     flags: tuple[str, ...]
     metavar: str
     help: str
@@ -40,6 +44,8 @@ def _switch(flags: str, help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The options of one prompt, checked."""
+
     model: str | None = _option("-m --model", "ID", "The model. `local` is the local model.")
     system: str | None = _option(
         "-s --system", "TEXT", "System instruction; holds for the turns that descend from this one."
@@ -60,11 +66,11 @@ class Options:
     schema: Any = _option(
         "--schema", "TYPE", "Answer with a value of any type that Pydantic can validate.", object
     )
-    format: str | None = _option(
+    format: AnswerFormat | None = _option(
         "-f --format",
         "FORMAT",
         "The answer's form; `code` offers a new cell and never runs it.",
-        choices=("markdown", "text", "code", "json"),
+        choices=get_args(AnswerFormat),
     )
     tools: Sequence[Any] = _option(
         "-t --tool",
@@ -131,6 +137,43 @@ class Options:
             if TABLE[name].kind is list and value is not None and not isinstance(value, list | tuple)
         }
         return cls(**given | single, objects=objects)
+
+
+class Keywords(TypedDict, total=False):
+    """The options as `ask()` takes them, for editors and type checkers; all but those that can make it give a job."""
+
+    model: str | None
+    system: str | None
+    think: str | None
+    tier: str | None
+    max_tokens: int | None
+    seed: int | None
+    chain: str | None
+    new: bool
+    alone: bool
+    after: Any
+    fresh: bool
+    no_store: bool
+    out: str | None
+    schema: Any
+    format: AnswerFormat | None
+    tools: Any
+    tool: Any
+    skills: str | Sequence[str]
+    skill: str | Sequence[str]
+    yes: bool
+    plan: bool
+    repo: str | None
+    network: str | None
+    map: Any
+    limit: int | None
+    pack: int | None
+    concurrency: int | None
+    rpm: int | None
+    fix: bool
+    raw: bool
+    dry_run: bool
+    quiet: bool
 
 
 TABLE: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Options) if item.metadata}

@@ -4,14 +4,14 @@ import sys
 from collections import ChainMap
 from collections.abc import Coroutine, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
 from traitlets import TraitError
 
 from .errors import InputError, did_you_mean
 from .jobs.job import Job
 from .magics import current_session
-from .options import Options
+from .options import Keywords, Options
 from .session import asking
 from .session.references import reference_in
 from .steps import Media, Step, Usage, clip
@@ -22,7 +22,9 @@ __all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configu
 
 def _callers_names() -> Mapping[str, Any]:
     frame = sys._getframe(2)
-    return ChainMap(dict(frame.f_locals) if frame.f_locals is not frame.f_globals else {}, frame.f_globals)
+    if frame.f_locals is frame.f_globals:
+        return ChainMap({}, frame.f_globals)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
 
 
 def _options(
@@ -43,6 +45,33 @@ def _options(
     return replace(options, raw=True)
 
 
+@overload
+def ask(
+    prompt: str,
+    *objects: Any,
+    background: Literal[True],
+    agent: str | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Job: ...
+@overload
+def ask(
+    prompt: str,
+    *objects: Any,
+    background: Literal[False] = False,
+    agent: Literal["main"] | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Turn: ...
+@overload
+def ask(
+    prompt: str,
+    *objects: Any,
+    background: bool = False,
+    agent: str | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Turn | Job: ...
 def ask(prompt: str, *objects: Any, expand: bool = False, **options: Any) -> Turn | Job:
     """One turn. The prompt is text, and the objects after it are attached: `ask("Compare", df, Path("a.pdf"))`.
 
@@ -53,6 +82,33 @@ def ask(prompt: str, *objects: Any, expand: bool = False, **options: Any) -> Tur
     return asking.ask(current_session(), prompt, _options(prompt, objects, expand, options, names), names)
 
 
+@overload
+def ask_async(
+    prompt: str,
+    *objects: Any,
+    background: Literal[True],
+    agent: str | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Coroutine[Any, Any, Job]: ...
+@overload
+def ask_async(
+    prompt: str,
+    *objects: Any,
+    background: Literal[False] = False,
+    agent: Literal["main"] | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Coroutine[Any, Any, Turn]: ...
+@overload
+def ask_async(
+    prompt: str,
+    *objects: Any,
+    background: bool = False,
+    agent: str | None = None,
+    expand: bool = False,
+    **options: Unpack[Keywords],
+) -> Coroutine[Any, Any, Turn | Job]: ...
 def ask_async(
     prompt: str, *objects: Any, expand: bool = False, **options: Any
 ) -> Coroutine[Any, Any, Turn | Job]:
@@ -63,14 +119,21 @@ def ask_async(
     )
 
 
-def map_rows(rows: Any, prompt: str, *objects: Any, **options: Any) -> Any:
+def map_rows(
+    rows: Any,
+    prompt: str,
+    *objects: Any,
+    background: bool = False,
+    agent: str | None = None,
+    **options: Unpack[Keywords],
+) -> Any:
     """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
     if isinstance(rows, str):
         raise InputError("map_rows takes the rows first, and then the prompt.")
-    result = asking.ask(
-        current_session(), prompt, Options.of(options | {"map": rows}, objects), _callers_names()
+    given = {**options, "map": rows, "background": background, "agent": agent}
+    return asking.value_of(
+        asking.ask(current_session(), prompt, Options.of(given, objects), _callers_names())
     )
-    return result.value if isinstance(result, Turn) else result
 
 
 def configure(**values: Any) -> None:

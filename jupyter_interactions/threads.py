@@ -1,25 +1,49 @@
-"""The one asyncio loop, in its one thread."""
+"""The two threads, and how each hands work to the other.
+
+The background loop runs turns. Only it changes a running turn's state and the ledger. The kernel's thread runs the
+user's code, asks questions and changes the tree; it does what the loop hands it whenever it waits or is idle.
+"""
 
 import asyncio
 import concurrent.futures
 import contextvars
+import inspect
+import math
 import threading
-from collections.abc import Coroutine
+import time
+from collections import deque
+from collections.abc import Callable, Collection, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Generic, TypeVar
 
-from .errors import InteractionsError
+from .errors import InputError, InteractionsError, Interrupted, ToolError
+from .questions import Question
 
 T = TypeVar("T")
+TICK = 0.1
+"""Seconds between two redraws of a waiting cell that has no news."""
+CLEANUP_SECONDS = 0.25
+"""How long an interrupted cell waits for its task to clean up."""
+
+Tick = Callable[[bool], None]
+"""Redraws the waiting cell. It is given True just before the user's code runs, which may take long."""
+
+
+def _no_tick(urgent: bool = False) -> None:
+    pass
 
 
 class BackgroundTask(Generic[T]):
-    """A coroutine on the engine. `future` is done only after the coroutine has cleaned up."""
+    """A coroutine on the background loop. `future` is done only after the coroutine has cleaned up."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> None:
-        self.future: concurrent.futures.Future[T] = concurrent.futures.Future()
+        self.future: Future[T] = Future()
         self.future.set_running_or_notify_cancel()
         self._loop = loop
-        # An empty context: ipykernel keeps the running cell in a context variable, and work outlives cells.
+        # An empty context: ipykernel keeps the running cell in a context variable, and tasks outlive cells.
         loop.call_soon_threadsafe(self._start, coroutine, context=contextvars.Context())
 
     def cancel(self) -> None:
@@ -31,35 +55,47 @@ class BackgroundTask(Generic[T]):
         self._task.add_done_callback(self._finish)
 
     def _finish(self, task: "asyncio.Task[T]") -> None:
-        error = concurrent.futures.CancelledError() if task.cancelled() else task.exception()
-        if error:
+        if task.cancelled():
+            self.future.set_exception(concurrent.futures.CancelledError())
+        elif error := task.exception():
             self.future.set_exception(error)
         else:
             self.future.set_result(task.result())
 
 
 class BackgroundLoop:
+    """The one asyncio loop, in a thread that starts with its first task."""
+
     def __init__(self) -> None:
-        self._running: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread: threading.Thread | None = None
         self._lock = threading.Lock()
 
     def start(self, coroutine: Coroutine[Any, Any, T]) -> BackgroundTask[T]:
         with self._lock:
-            if self._running is None:
-                loop = asyncio.new_event_loop()
-                self._running = (
-                    loop,
-                    threading.Thread(target=loop.run_forever, name="interactions", daemon=True),
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                self._thread = threading.Thread(
+                    target=self._loop.run_forever, name="interactions", daemon=True
                 )
-                self._running[1].start()
-        return BackgroundTask(self._running[0], coroutine)
+                self._thread.start()
+        return BackgroundTask(self._loop, coroutine)
+
+    def call(self, function: Callable[[], T]) -> Future[T]:
+        """Run a plain function there."""
+
+        async def run() -> T:
+            return function()
+
+        return self.start(run()).future
 
     def is_current(self) -> bool:
-        return self._running is not None and self._running[1] is threading.current_thread()
+        return self._thread is threading.current_thread()
 
     def close(self, last: Coroutine[Any, Any, None]) -> None:
-        """Stop all work, run `last`, and end the thread."""
-        if self._running is None:
+        """Stop all tasks, run `last`, and end the thread."""
+        loop, thread = self._loop, self._thread
+        if loop is None or thread is None:
             last.close()
             return
 
@@ -70,11 +106,11 @@ class BackgroundLoop:
             if others:
                 await asyncio.wait(others, timeout=3)
             await last
-            await asyncio.get_running_loop().shutdown_asyncgens()
-            await asyncio.get_running_loop().shutdown_default_executor()
+            await loop.shutdown_asyncgens()
+            await loop.shutdown_default_executor()
 
         concurrent.futures.wait([self.start(stop()).future], timeout=10)
-        (loop, thread), self._running = self._running, None
+        self._loop = self._thread = None
         loop.call_soon_threadsafe(loop.stop)
         thread.join(5)
         if not thread.is_alive():
@@ -86,18 +122,19 @@ async def all_of(*coroutines: Coroutine[Any, Any, T]) -> list[T]:
 
     One of our own errors lets the others finish first, since their requests are paid for. Any other stops them.
     """
+    results: dict[int, T] = {}
     failures: list[BaseException] = []
 
-    async def run(coroutine: Coroutine[Any, Any, T]) -> list[T]:
+    async def run(position: int) -> None:
         try:
-            return [await coroutine]
+            results[position] = await coroutines[position]
         except InteractionsError as error:
             failures.append(error)
-            return []
 
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(run(coroutine)) for coroutine in coroutines]
+            for position in range(len(coroutines)):
+                group.create_task(run(position))
     except ExceptionGroup as errors:
         failures.insert(0, errors.exceptions[0])
     finally:
@@ -107,4 +144,261 @@ async def all_of(*coroutines: Coroutine[Any, Any, T]) -> list[T]:
         raise failures[
             0
         ]  # out here, since IPython prints a whole traceback for an error with a group behind it
-    return [task.result()[0] for task in tasks]
+    return [results[position] for position in range(len(coroutines))]
+
+
+@dataclass(eq=False)
+class _QueuedCall:
+    """A function that waits for the kernel's thread."""
+
+    caller: "Caller"
+    function: Callable[[], Any]
+    unattended: bool
+    """Whether it may run while no cell waits for its caller."""
+    future: Future[Any] = field(default_factory=Future)
+    printed: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Caller:
+    """One turn's or job's way from the background loop to the kernel's thread."""
+
+    queue: "KernelQueue"
+    ask_user: Callable[[Question], str | None] | None = None
+    """None if nobody is there to ask."""
+    is_job: bool = False
+    event_loop: asyncio.AbstractEventLoop | None = None
+    """The loop of the code that awaits this turn, which is free to run the user's coroutines."""
+    printed: list[str] = field(default_factory=list)
+    """What a job's functions printed."""
+
+    async def call(self, function: Callable[[], Any]) -> Any:
+        """Run the user's code on the kernel's thread.
+
+        A coroutine that it returns needs a running loop. It gets the user's own if that is free, and else this one.
+        """
+        call = _QueuedCall(self, function, self.is_job)
+        try:
+            result = await self.queue.submit(call)
+        finally:
+            self.printed += call.printed
+        if not inspect.isawaitable(result):
+            return result
+        if self.event_loop is None:
+            tools_caller.set(self)
+            return await result
+
+        async def finish() -> Any:
+            return await result
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(finish(), self.event_loop))
+
+    async def ask(self, question: Question) -> str | None:
+        """The user's reply, or None if nobody is there. A job's question waits until a cell waits for the job."""
+        if self.ask_user is None:
+            return None
+        reply: str | None = await self.queue.submit(
+            _QueuedCall(self, partial(self.ask_user, question), False)
+        )
+        return reply
+
+
+tools_caller: contextvars.ContextVar[Caller] = contextvars.ContextVar("tools_caller")
+"""Inside an async tool that runs on the background loop: the caller of the turn that called it."""
+
+
+class KernelQueue:
+    """The calls that wait for the kernel's thread, and the one way in which that thread waits for the loop."""
+
+    def __init__(
+        self,
+        loop: BackgroundLoop,
+        capture: Callable[[list[str]], AbstractContextManager[None]] = lambda _: nullcontext(),
+    ) -> None:
+        self.loop = loop
+        self.idle_loop: asyncio.AbstractEventLoop | None = None
+        """The kernel's own loop, which turns between cells."""
+        self._capture = capture
+        self._calls: list[_QueuedCall] = []
+        self._posted: deque[Callable[[], None]] = deque()
+        self._wakers: list[Callable[[], object]] = []
+        self._lock = threading.Lock()
+
+    # For the background loop
+
+    async def submit(self, call: _QueuedCall) -> Any:
+        with self._lock:
+            self._calls.append(call)
+        self.wake()
+        if call.unattended:
+            self._serve_when_idle()
+        try:
+            return await asyncio.wrap_future(call.future)
+        finally:
+            with self._lock, suppress(ValueError):
+                self._calls.remove(call)
+
+    def post(self, change: Callable[[], None]) -> None:
+        """Hand over a change to the kernel's own state, such as the tree, without waiting for it."""
+        self._posted.append(change)
+        self.wake()
+        self._serve_when_idle()
+
+    def wake(self) -> None:
+        for waker in list(self._wakers):
+            waker()
+
+    def listener(self) -> Callable[[], None]:
+        """Wakes the waiting cell for a turn's first changes and after a pause. Between those, its tick is enough."""
+        count, last = 0, 0.0
+
+        def changed() -> None:
+            nonlocal count, last
+            count += 1
+            now = time.monotonic()
+            if count < 10 or now - last > TICK / 2:
+                self.wake()
+            last = now
+
+        return changed
+
+    # For the kernel's thread
+
+    def run(
+        self,
+        coroutine: Coroutine[Any, Any, T],
+        caller: Caller,
+        tick: Tick = _no_tick,
+        on_stop: Callable[[], None] = _no_tick,
+    ) -> T:
+        """Run a coroutine on the loop and wait for it. An interrupt calls `on_stop` on the loop, and cancels it."""
+        with self._started(coroutine, on_stop) as future:
+            self.wait(future, [caller], tick)
+        return future.result()
+
+    async def run_async(
+        self, coroutine: Coroutine[Any, Any, T], caller: Caller, tick: Tick, on_stop: Callable[[], None]
+    ) -> T:
+        caller.event_loop = asyncio.get_running_loop()
+        with self._started(coroutine, on_stop) as future:
+            await self.wait_async(future, [caller], tick)
+        return future.result()
+
+    def refuse_on_loop(self) -> None:
+        if self.loop.is_current():
+            raise InputError(
+                "An async tool cannot call ask(), which would wait for ever. Use `await ask_async()`."
+            )
+
+    def wait(
+        self,
+        future: Future[Any],
+        callers: Collection[Caller] = (),
+        tick: Tick = _no_tick,
+        timeout: float | None = None,
+    ) -> bool:
+        """Serve these callers until the future is done. False if the time runs out."""
+        woken, deadline = threading.Event(), math.inf
+        if timeout is not None:
+            deadline = time.monotonic() + timeout
+        with self._waking(future, woken.set):
+            while self._is_pending(future, callers, tick) and time.monotonic() < deadline:
+                woken.wait(min(TICK, deadline - time.monotonic()))
+                woken.clear()
+        return future.done()
+
+    async def wait_async(
+        self, future: Future[Any], callers: Collection[Caller], tick: Tick = _no_tick
+    ) -> None:
+        woken, loop = asyncio.Event(), asyncio.get_running_loop()
+
+        def wake() -> None:
+            if not woken.is_set():
+                loop.call_soon_threadsafe(woken.set)
+
+        with self._waking(future, wake):
+            while self._is_pending(future, callers, tick):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), TICK)
+                woken.clear()
+
+    def apply_posted(self) -> None:
+        while not self.loop.is_current():
+            try:
+                change = self._posted.popleft()
+            except IndexError:
+                return
+            change()
+
+    def serve(self, callers: Collection[Caller] = (), tick: Tick = _no_tick) -> None:
+        """Run the calls of these callers; on the main thread, the unattended ones too."""
+        self.apply_posted()
+        while call := self._take_call(callers):
+            if call.future.set_running_or_notify_cancel():
+                self._run(call, tick)
+
+    def _is_pending(self, future: Future[Any], callers: Collection[Caller], tick: Tick) -> bool:
+        """One round of waiting."""
+        if future.done():
+            self.apply_posted()
+            return False
+        self.serve(callers, tick)
+        tick(False)
+        return True
+
+    @contextmanager
+    def _started(self, coroutine: Coroutine[Any, Any, T], on_stop: Callable[[], None]) -> Iterator[Future[T]]:
+        task = self.loop.start(coroutine)
+        try:
+            yield task.future
+        except BaseException as error:
+            stopped = self.loop.call(on_stop)
+            task.cancel()
+            concurrent.futures.wait([stopped], 10)
+            concurrent.futures.wait([task.future], CLEANUP_SECONDS)
+            if isinstance(error, KeyboardInterrupt):
+                raise Interrupted(
+                    "Stopped. Run the cell again to go on; what had finished is not asked again."
+                ) from None
+            raise
+
+    @contextmanager
+    def _waking(self, future: Future[Any], waker: Callable[[], object]) -> Iterator[None]:
+        self._wakers.append(waker)
+        future.add_done_callback(lambda _: self.wake())
+        try:
+            yield
+        finally:
+            self._wakers.remove(waker)
+
+    def _serve_when_idle(self) -> None:
+        if self.idle_loop and not self.idle_loop.is_closed():
+            self.idle_loop.call_soon_threadsafe(self.serve)
+
+    def _take_call(self, callers: Collection[Caller]) -> _QueuedCall | None:
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        with self._lock:
+            for call in self._calls:
+                if call.caller in callers or (on_main_thread and call.unattended):
+                    self._calls.remove(call)
+                    return call
+        return None
+
+    def _run(self, call: _QueuedCall, tick: Tick) -> None:
+        try:
+            tick(True)
+            with ExitStack() as stack:
+                if call.unattended:  # whatever it prints would land in another cell
+                    stack.enter_context(self._capture(call.printed))
+                result = call.function()
+            call.future.set_result(result)
+        except Exception as error:
+            call.future.set_exception(error)
+        except KeyboardInterrupt:
+            if call.unattended:
+                call.future.set_exception(ToolError("The user interrupted this call."))
+            elif call.caller.is_job:  # a job's question waits for the next `%jobs wait`
+                again = _QueuedCall(call.caller, call.function, False)
+                again.future.add_done_callback(lambda done: call.future.set_result(done.result()))
+                self._calls.append(again)
+            raise

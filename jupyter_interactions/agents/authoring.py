@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from ..api.agents import LARGEST_SOURCE, LARGEST_SOURCES, fit_inline, inline_source
 from ..errors import InputError, ToolError
-from ..jobs.sandbox import LARGEST_SOURCE, LARGEST_SOURCES, fit_inline, inline_source
 from ..steps import Json, size_label
 from ..tools.workspace import Workspace
 from .definitions import Skill, Subagent

@@ -5,15 +5,15 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..api.models import MANAGED_AGENTS, is_deep_research, is_googles_agent, usual_cost
+from ..api.models import MANAGED_AGENTS, is_deep_research, is_googles_agent
 from ..errors import InputError
+from ..journal.large_files import file_hash
 from ..options import TABLE, Options
 from ..prompts.attachment import Attachment
 from ..settings import Interactions
 from ..steps import Json, size_label
 from ..tools.toolbox import Toolbox
-from ..turn.context import RequestSpec
-from ..turn.uploads import file_hash
+from ..turn.spec import RequestSpec, content_size
 
 SANDBOX_TOOLS = ("code_execution", "google_search", "url_context")
 """What a sandbox agent has when no tool is declared."""
@@ -22,6 +22,8 @@ _DOMAIN = re.compile(r"\*|(\*\.)?[\w-]+(\.[\w-]+)+")
 
 @dataclass(frozen=True)
 class ManagedAgent:
+    """An agent that runs at Google: one of theirs, or one that the user published."""
+
     name: str
     id: str
 
@@ -42,9 +44,14 @@ class ManagedAgent:
     def check(self, options: Options) -> None:
         """Refuse what the service would."""
         refused = ["schema", "think", "seed", "map", "skills"]
-        refused += ["repo", "network", "max_tokens"] if self.researches else ["plan"]
+        if self.researches:
+            refused += ["repo", "network", "max_tokens"]
+        else:
+            refused.append("plan")
         flags = [TABLE[name].flags[-1] for name in refused if options.has(name)]
-        if flags := flags + ["-f json"] * (options.format == "json"):
+        if options.format == "json":
+            flags.append("-f json")
+        if flags:
             raise InputError(
                 f"@{self.name} does not support {flags[0]}.\n"
                 "Remove it. To work on the answer, continue with `%%gemini --after JOB`."
@@ -53,13 +60,15 @@ class ManagedAgent:
     def spec(
         self, base: RequestSpec, options: Options, toolbox: Toolbox, files: dict[str, bytes | Path]
     ) -> RequestSpec:
-        """The model's recipe, made over for this agent."""
+        """The model's spec, made over for this agent."""
         if base.endpoint.kind == "local":
             raise InputError(
                 f"The local model does not support @{self.name}, which runs at Google.\n"
                 "Add `-m gemini-flash-latest` to send it there, or use a subagent."
             )
-        settings: Json = {"agent": self.id} | ({"service_tier": options.tier} if options.tier else {})
+        settings: Json = {"agent": self.id}
+        if options.tier:
+            settings["service_tier"] = options.tier
         if self.researches:
             if toolbox.functions:
                 raise InputError(f"@{self.name} cannot call functions.\nRemove -t {min(toolbox.functions)}.")
@@ -70,19 +79,27 @@ class ManagedAgent:
             }
             settings["agent_config"] = {"type": "deep-research"} | config
         else:
-            model = None if base.endpoint.embedded else options.model
-            chosen = {"model": model, "max_total_tokens": options.max_tokens}
-            if chosen := {name: value for name, value in chosen.items() if value}:
-                settings["agent_config"] = {"type": "antigravity", **chosen}
-            if system := options.system if self.custom else base.settings.get("system_instruction"):
-                settings["system_instruction"] = system
-            settings["environment"] = _environment(options, files)
-            for name in SANDBOX_TOOLS if toolbox.functions and not toolbox.google else ():
-                toolbox.add_google(name)
-        cost = usual_cost(self.id)
-        return toolbox.equip(
-            replace(base, settings=settings, files=files, likely_cost=cost, who=f"@{self.name}")
-        )
+            settings |= self._sandbox_settings(base, options, files)
+            if toolbox.functions and not toolbox.google:
+                for name in SANDBOX_TOOLS:
+                    toolbox.add_google(name)
+        return toolbox.declare(replace(base, settings=settings, files=files, who=f"@{self.name}"))
+
+    def _sandbox_settings(self, base: RequestSpec, options: Options, files: dict[str, bytes | Path]) -> Json:
+        settings: Json = {}
+        config: Json = {}
+        if options.model and not base.endpoint.embedded:
+            config["model"] = options.model
+        if options.max_tokens:
+            config["max_total_tokens"] = options.max_tokens
+        if config:
+            settings["agent_config"] = {"type": "antigravity"} | config
+        system = base.settings.get("system_instruction")
+        if self.custom:
+            system = options.system
+        if system:
+            settings["system_instruction"] = system
+        return settings | {"environment": _environment(options, files)}
 
 
 def managed_agents(settings: Interactions) -> dict[str, ManagedAgent]:
@@ -98,19 +115,25 @@ def sandbox_files(attachments: list[Attachment]) -> tuple[dict[str, bytes | Path
             continue
         suffix, content = item.whole()
         stem = re.sub(r"[^\w.-]+", "_", Path(item.name).name.removesuffix(suffix)).strip("_") or "file"
-        names = (f"/workspace/{stem}{f'-{n}' if n > 1 else ''}{suffix}" for n in range(1, len(files) + 2))
-        path = next(name for name in names if name not in files)
+        path, number = f"/workspace/{stem}{suffix}", 1
+        while path in files:
+            number += 1
+            path = f"/workspace/{stem}-{number}{suffix}"
         files[path] = content
-        size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        places.append((f"@{item.name}", f"as {path}, {size_label(size)}"))
+        places.append((f"@{item.name}", f"as {path}, {size_label(content_size(content))}"))
     return files, places
+
+
+def _hash(content: bytes | Path) -> str:
+    if isinstance(content, Path):
+        return file_hash(content)
+    return hashlib.sha256(content).hexdigest()
 
 
 def _environment(options: Options, files: dict[str, bytes | Path]) -> Json:
     sources = [
-        {"type": "inline", "target": path, "sha256": file_hash(c) if isinstance(c, Path) else hashlib.sha256(c).hexdigest()}
-        for path, c in files.items()
-    ]  # fmt: skip
+        {"type": "inline", "target": path, "sha256": _hash(content)} for path, content in files.items()
+    ]
     if options.repo:
         if not re.fullmatch(r"https://[^\s@/]+/\S+", options.repo):
             raise InputError("--repo takes an https:// address with no password in it.\nCorrect the address.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..errors import ToolError
-from ..turn.context import Call
+from ..turn.tool import Call
 
 _PLACES = ("base_url", "local_url", "journal_dir", "script", "local_model")
 """Settings that may hold a password or a path of this machine."""

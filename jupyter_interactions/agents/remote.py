@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import time
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,11 @@ from ..tools.approval import Approvals
 from ..tools.functions import LARGEST_RESULT, bounded
 from ..tools.mcp import root_cause
 from ..tools.shell import Command
-from ..turn.context import Call
-from ..turn.loop import Outcome, conclude, count_replay
+from ..turn.context import TurnContext
+from ..turn.loop import Outcome, replay_or_send
+from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
+from ..turn.tool import Call
 from .definitions import Subagent
 
 
@@ -38,46 +41,58 @@ async def run_remote(
     if any(block["type"] != "text" for block in step["content"]):
         raise ToolError(f"@{agent.name} is a remote agent, and takes only text.")
     key = context.ordinals.next_key(digest("a2a", remote, task))
-    exchange = Exchange(
-        None, [step], "a2a", {"agent": agent.name}, key, model=f"@{agent.name}", source="via A2A"
-    )
-    if not call.spec.fresh and context.replay.recall(exchange):
-        count_replay(context, exchange, state)
+    exchange = Exchange(None, [step], "a2a", {"agent": agent.name}, key)
+    sender = RemoteAgentSender(call, agent, approvals, named)
+    if await replay_or_send(replace(context, sender=sender), call.spec, exchange, state):
         call.state.not_repeated[call.id] = exchange.created
-    else:
-        if context.settings.offline:
-            raise context.replay.explain_miss(exchange, call.spec.fresh, False)
+    return Outcome(exchange, answer_text(exchange.steps))
+
+
+@dataclass
+class RemoteAgentSender:
+    """Sends a task to another server, once the user has allowed it."""
+
+    call: Call
+    agent: Subagent
+    approvals: Approvals
+    named: bool
+
+    def is_unfinished(self, key: str) -> bool:
+        return False
+
+    async def send(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
+        agent, task = self.agent, text_in(draft.input[0]["content"])
+        assert agent.path and agent.remote
         if find_spec("a2a") is None:
             raise missing_extra(f"The remote agent {agent.name}", "a2a")
-        what, definition = f"the remote agent {agent.name}", json.dumps(remote, indent=2)
-        if agent.origin == "project" and not await approvals.consent(context, state, what, definition):
+        what, definition = f"the remote agent {agent.name}", json.dumps(agent.remote, indent=2)
+        if agent.origin == "project" and not await self.approvals.consent(context, state, what, definition):
             raise ToolError(f"The project defines {what}, and the user has not consented to it.")
-        question = Question(call.spec.who, f"wants to send this to {what}:", task)
-        async with approvals.acting(call, f"@{agent.name}", question, trusted=named):
+        question = Question(spec.who, f"wants to send this to {what}:", task)
+        async with self.approvals.acting(self.call, f"@{agent.name}", question, trusted=self.named):
             state.begin()
-            assert agent.path
-            exchange.steps = [model_output(await _send(remote, mask(task), agent.path.parents[2]))]
-        exchange.created, exchange.cost = round(time.time(), 3), None
-        context.replay.keep(exchange.seal())
-        state.model, state.source = exchange.model, exchange.source
-    state.exchanges.append(exchange)
-    state.answer = exchange.steps
-    return conclude(context, state, Outcome(exchange, answer_text(exchange.steps)))
+            draft.steps = [model_output(await _send(agent.remote, mask(task), agent.path.parents[2]))]
+        draft.created, draft.cost = round(time.time(), 3), None
+        state.model = draft.model = f"@{agent.name}"
+        state.source = draft.source = "via A2A"
+        state.rounds.append(draft.steps)
+        state.answer = draft.steps
+        draft.seal()
 
 
 async def _secret(value: object, folder: Path) -> str:
     """`$NAME` reads the environment, and `!command` runs one; a doubled sign is the sign itself."""
-    text = str(value)
-    if text[:2] in ("$$", "!!") or text[:1] not in ("$", "!"):
-        return text[text[:2] in ("$$", "!!") :]
-    if text[0] == "$":
+    text, secret = str(value), ""
+    if text.startswith(("$$", "!!")):
+        return text[1:]
+    if text.startswith("$"):
         secret = os.environ.get(text[1:].strip("{}"), "")
+    elif text.startswith("!"):
+        command = Command()
+        if await command.run(text[1:], folder, 60, with_errors=False) == 0:
+            secret = command.output
     else:
-        secret = (
-            command.output
-            if await (command := Command()).run(text[1:], folder, 60, with_errors=False) == 0
-            else ""
-        )
+        return text
     if not secret.strip():
         raise ToolError(f"The remote agent's secret {text} gave nothing.")
     return secret.strip()
@@ -89,10 +104,9 @@ async def _headers(auth: Json, folder: Path) -> dict[str, str]:
     if "username" in auth:
         pair = f"{await _secret(auth['username'], folder)}:{await _secret(auth.get('password', ''), folder)}"
         return {"Authorization": f"Basic {base64.b64encode(pair.encode()).decode()}"}
-    token = auth.get("token") or auth.get("value")
-    return (
-        {"Authorization": f"{auth.get('scheme', 'Bearer')} {await _secret(token, folder)}"} if token else {}
-    )
+    if token := auth.get("token") or auth.get("value"):
+        return {"Authorization": f"{auth.get('scheme', 'Bearer')} {await _secret(token, folder)}"}
+    return {}
 
 
 async def _send(remote: Json, task: str, folder: Path) -> str:
@@ -110,11 +124,9 @@ async def _send(remote: Json, task: str, folder: Path) -> str:
                 client = await create_client(parse_agent_card(json.loads(remote["card"])), config)
             else:
                 url = urlsplit(remote["url"])
-                base, path = (
-                    (f"{url.scheme}://{url.netloc}", url.path)
-                    if url.path.endswith(".json")
-                    else (url.geturl(), None)
-                )
+                base, path = url.geturl(), None
+                if url.path.endswith(".json"):
+                    base, path = f"{url.scheme}://{url.netloc}", url.path
                 client = await create_client(base, config, relative_card_path=path)
             request = SendMessageRequest(message=helpers.new_text_message(task, role=Role.ROLE_USER))
             reply: Any = [response async for response in client.send_message(request)][-1]

@@ -7,15 +7,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..api.models import resolve_model, same_tier
-from ..errors import AnswerError, RoundLimitError, ServiceError, SetupError, ToolError, did_you_mean
+from ..errors import (
+    AnswerError,
+    ConsentError,
+    RoundLimitError,
+    ServiceError,
+    SetupError,
+    ToolError,
+    did_you_mean,
+)
 from ..steps import Json, answer_text, text_block, text_in, user_input
 from ..tools.approval import Approvals
 from ..tools.functions import bounded, own_tool
 from ..tools.mcp import McpPool, McpServer
 from ..tools.toolbox import Toolbox
-from ..turn.context import Call, RequestSpec, Tool, TurnContext
-from ..turn.loop import Outcome, run_turn
+from ..turn.context import TurnContext
+from ..turn.loop import Outcome, run_rounds, run_to_end
+from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
+from ..turn.tool import Call, Tool
 from . import instructions
 from .catalogue import Catalogue
 from .definitions import Subagent
@@ -39,7 +49,11 @@ class Subagents:
     """The part of a system prompt that describes the workspace."""
 
     def granted(self, grant: Grant, spec: RequestSpec) -> list[Tool]:
-        absent = [*WEB * (spec.endpoint.kind == "local"), *["activate_skill"] * (not self.catalogue.skills)]
+        absent: list[str] = []
+        if spec.endpoint.kind == "local":
+            absent += WEB
+        if not self.catalogue.skills:
+            absent.append("activate_skill")
         limits = self.catalogue.configuration.limits
         return [self.own[name]() for name in grant.own if name not in absent and limits.allows_tool(name)]
 
@@ -57,9 +71,10 @@ class Subagents:
                         name in private and not grant.denies(server, tool.name)
                     ):
                         tools.append(tool)
+            except ConsentError:  # that has its own notice
+                pass
             except SetupError as error:
-                if "consent" not in str(error):  # that has its own notice
-                    state.note(str(error).replace("\n", " "))
+                state.note(str(error).replace("\n", " "))
         return tools
 
     async def server_tools(self, server: McpServer, context: TurnContext, state: TurnState) -> list[Tool]:
@@ -78,77 +93,74 @@ class Subagents:
     async def run(
         self, call: Call, agent: Subagent, step: Json, *, named: bool = False, extra: Toolbox | None = None
     ) -> Outcome:
-        """With `named`, the user addressed the agent, and the call's recipe also says what form the answer takes."""
-        child = call.state.child(call.id, "" if agent.remote else call.spec.model)
-        try:
-            if agent.remote:
-                work = run_remote(call, agent, step, child, self.approvals, named=named)
-            else:
-                work = self._converse(call, agent, step, child, named, extra or Toolbox())
-            outcome = await _within(agent.timeout_mins * 60, call.context, work)
-            if outcome.tip.status != "incomplete":
-                return outcome
-            limit = "the limit of its answer's length"
-        except TimeoutError:
-            limit = f"its limit of {agent.timeout_mins:g} min"
-        except RoundLimitError:
-            limit = f"its limit of {agent.max_turns} turns"
-        finally:
-            child.end("failed")
-        child.status = "incomplete"
-        child.note(f"@{agent.name} was cut short at {limit}.")
-        raise CutShort(
-            f"CUT SHORT: @{agent.name} stopped at {limit}, so this is not a full report.\n\n{_so_far(child)}"
+        """With `named`, the user addressed the agent, and the call's spec also says what form the answer takes."""
+        child = call.state.child(call.id, "")
+        if agent.remote:
+            work = run_remote(call, agent, step, child, self.approvals, named=named)
+        else:
+            work = self._converse(call, agent, step, child, named, extra or Toolbox())
+        outcome = await run_to_end(call.context, child, _within_limits(call.context, agent, child, work))
+        if outcome.is_cut_short:
+            raise CutShort(outcome.value)
+        return outcome
+
+    def toolbox(self, agent: Subagent, base: RequestSpec, extra: Toolbox) -> Toolbox:
+        return extra.after(
+            self.granted(agent.grant, base), partial(self.mcp_tools, agent.grant, agent.servers)
         )
 
     def spec(
         self, agent: Subagent, base: RequestSpec, toolbox: Toolbox, step: Json, model: str
     ) -> RequestSpec:
-        toolbox = toolbox.plus(*self.granted(agent.grant, base))
+        skills = ""
+        if "activate_skill" in toolbox.functions:
+            skills = instructions.skills_section(self.catalogue)
         system = instructions.joined(
             instructions.subagent_prompt(agent, text_in(step["content"][-1:]), model),
             instructions.SUBAGENT,
             self.project(),
-            instructions.skills_section(self.catalogue) * ("activate_skill" in toolbox.functions),
+            skills,
             base.settings.get("system_instruction"),
         )
-        settings = base.settings | {"model": model, "system_instruction": system}
-        return toolbox.equip(
-            replace(base, settings=settings, max_rounds=agent.max_turns - 1, who=f"@{agent.name}")
-        )
+        spec = base.with_settings(model=model, system_instruction=system)
+        return toolbox.declare(replace(spec, max_rounds=agent.max_turns - 1, who=f"@{agent.name}"))
 
     async def _converse(
         self, call: Call, agent: Subagent, step: Json, child: TurnState, named: bool, extra: Toolbox
     ) -> Outcome:
-        context, main = call.context, call.spec.model
-        toolbox = extra.plus(*await self.mcp_tools(agent.grant, agent.servers, context, child))
+        context, base, main = call.context, call.spec, call.spec.model
+        child.model = main
+        if not named:
+            base = base.bare()
+        toolbox = await self.toolbox(agent, base, extra).started(context, child)
+        spec_on = partial(self.spec, agent, base, toolbox, step)
 
-        recipe_on = partial(self.spec, agent, call.spec if named else call.spec.bare(), toolbox, step)
+        def is_stored(model: str) -> bool:
+            return context.replay.holds(spec_on(model).request_hash(None, [step]))
+
         model, replaced = resolve_model(agent.model, main)
         spare = same_tier(model, main)
-        if (
-            spare != model
-            and not context.replay.holds(recipe_on(model), [step])
-            and context.replay.holds(recipe_on(spare), [step])
-        ):
+        if spare != model and not is_stored(model) and is_stored(spare):
             model, replaced = spare, True  # it fell back before, so a replay need not ask again
         while True:
             child.model = model
+            notice = f"@{agent.name} names the model {agent.model}, which is retired or unknown, so it ran on {model}."
             if replaced:
-                child.note(
-                    f"@{agent.name} names the model {agent.model}, which is retired or unknown, so it ran on {model}."
-                )
+                child.note(notice)
             try:
-                return await run_turn(context, recipe_on(model), None, [step], child)
+                return await run_rounds(context, spec_on(model), toolbox.functions, None, [step], child)
             except ServiceError as error:
                 if error.kind != "model" or model in (spare, main) or child.exchanges:
                     raise
-                model, replaced, child = spare, True, call.state.child(call.id, spare)
+                child.notices = [other for other in child.notices if other != notice]
+                model, replaced = spare, True
 
 
 @dataclass
 class _Invoker:
-    team: Subagents
+    """Holds the tool with which a model delegates."""
+
+    subagents: Subagents
     agents: dict[str, Subagent]
 
     async def invoke_agent(self, call: Call, agent_name: str, prompt: str) -> str:
@@ -159,12 +171,32 @@ class _Invoker:
                 f"Give a prompt, and one of these agents: {', '.join(self.agents)}.{did_you_mean(name, self.agents)}"
             )
         try:
-            return str((await self.team.run(call, self.agents[name], user_input(text_block(prompt)))).value)
+            return str(
+                (await self.subagents.run(call, self.agents[name], user_input(text_block(prompt)))).value
+            )
         except (ServiceError, AnswerError) as error:
             if isinstance(error, ServiceError) and error.stops_all:
                 raise
             call.state.note(message := f"@{name} failed. {str(error).splitlines()[0]}")
             raise ToolError(message) from None
+
+
+async def _within_limits(
+    context: TurnContext, agent: Subagent, state: TurnState, work: Awaitable[Outcome]
+) -> Outcome:
+    """At a limit, the value is what the agent had found."""
+    try:
+        outcome = await _within(agent.timeout_mins * 60, context, work)
+        if not outcome.is_cut_short:
+            return outcome
+        limit = "the limit of its answer's length"
+    except TimeoutError:
+        limit = f"its limit of {agent.timeout_mins:g} min"
+    except RoundLimitError:
+        limit = f"its limit of {agent.max_turns} turns"
+    state.note(f"@{agent.name} was cut short at {limit}.")
+    report = f"CUT SHORT: @{agent.name} stopped at {limit}, so this is not a full report.\n\n{_so_far(state)}"
+    return Outcome(None, report, is_cut_short=True)
 
 
 async def _within(seconds: float, context: TurnContext, work: Awaitable[Outcome]) -> Outcome:
@@ -175,7 +207,8 @@ async def _within(seconds: float, context: TurnContext, work: Awaitable[Outcome]
             started, asking = time.monotonic(), context.asking.locked()
             if (await asyncio.wait([task], timeout=min(seconds, 0.5)))[0]:
                 return task.result()
-            seconds -= 0 if asking or context.asking.locked() else time.monotonic() - started
+            if not (asking or context.asking.locked()):
+                seconds -= time.monotonic() - started
         raise TimeoutError
     finally:
         if not task.done():

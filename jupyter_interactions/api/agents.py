@@ -1,5 +1,6 @@
 """Managed agents and their sandboxes."""
 
+import base64
 import json
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,6 +17,22 @@ if TYPE_CHECKING:
     from .client import Client
 
 MOST_PAGES = 50
+LARGEST_SOURCE = 700_000
+LARGEST_SOURCES = 1_400_000
+"""Bytes. As base64, these stay under the service's 1 MB for one inline source and 2 MB for all."""
+
+
+def inline_source(target: str, data: bytes) -> Json:
+    return {
+        "type": "inline",
+        "target": target,
+        "content": base64.b64encode(mask(data)).decode(),
+        "encoding": "base64",
+    }
+
+
+def fit_inline(sizes: list[int]) -> bool:
+    return sum(sizes) <= LARGEST_SOURCES and max(sizes, default=0) <= LARGEST_SOURCE
 
 
 class AgentsApi:

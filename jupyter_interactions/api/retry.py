@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from ..errors import ServiceError
+from ..logs import logger
 
 LONGEST_WAIT = 120.0
 T = TypeVar("T")
@@ -33,6 +34,7 @@ async def with_retries(
                 message = f"The service asks for a pause of {pause:.0f} s: {error.detail}\nRun the cell then."
                 raise ServiceError(message, "quota", error.detail, pause) from None
             attempt += 1
+            logger.info("Retry %d of %d in %.1f s, after status %s", attempt, retries, pause, error.status)
             waiting(f"{error.detail.rstrip('.')}. Retry {attempt} of {retries}", pause)
             await asyncio.sleep(pause)
             waiting("", 0)

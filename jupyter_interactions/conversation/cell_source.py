@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -48,9 +48,9 @@ class Statement:
             lifts.update(RESTRICTIONS)
         binds_chain = not options.get("alone") and options.get("map") is None
         chain = options.get("chain")
-        return cls(
-            chain if isinstance(chain, str) else None, frozenset(sets), frozenset(lifts - sets), binds_chain
-        )
+        if not isinstance(chain, str):
+            chain = None
+        return cls(chain, frozenset(sets), frozenset(lifts - sets), binds_chain)
 
     def without_lifts(self) -> "Statement":
         return Statement(self.chain, self.sets, binds_chain=self.binds_chain)
@@ -73,9 +73,11 @@ def statements_in(source: str) -> tuple[Statement, ...]:
 def _magic(name: str, line: str) -> Iterator[Statement]:
     if name == "chain":
         command, chain = [*line.split(), "", ""][:2]
-        if command in ("new", "use"):
-            lifts = frozenset(RESTRICTIONS if command == "new" else ())
-            yield Statement(chain or None, lifts=lifts, is_prompt=False, selects_chain=bool(chain))
+        statement = Statement(chain or None, is_prompt=False, selects_chain=bool(chain))
+        if command == "new":
+            yield replace(statement, lifts=frozenset(RESTRICTIONS))
+        elif command == "use":
+            yield statement
         return
     try:
         options, rest = parse_line(line)
@@ -90,14 +92,19 @@ def _magic(name: str, line: str) -> Iterator[Statement]:
 def _statement(options: Mapping[str, Any]) -> Statement:
     """A job or a dry run leaves the conversation where it is, and so lifts nothing for the prompts after it."""
     statement = Statement.of(options)
-    return statement.without_lifts() if options.get("background") or options.get("dry_run") else statement
+    if options.get("background") or options.get("dry_run"):
+        return statement.without_lifts()
+    return statement
 
 
 def _guess(text: str) -> Statement:
     """For text with a mistake in it: whatever looks like a restriction is one, and nothing is lifted."""
-    options = {"no_store": _NO_STORE.search(text), "model": "local" if _LOCAL.search(text) else None}
-    chain = _CHAIN.search(text)
-    return Statement.of(options | {"chain": chain and chain[1]})
+    options: dict[str, Any] = {"no_store": _NO_STORE.search(text)}
+    if _LOCAL.search(text):
+        options["model"] = "local"
+    if chain := _CHAIN.search(text):
+        options["chain"] = chain[1]
+    return Statement.of(options)
 
 
 def _calls(source: str) -> Iterator[tuple[int, Statement]]:

@@ -1,43 +1,42 @@
-"""A turn's place in the tree, and how the journal stores it."""
+"""A turn's place in the tree."""
 
-import json
 import re
-import time
-from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-from ..journal.database import Statement
-from ..journal.exchange import Exchange
-from ..journal.exchanges import Journal
-from ..journal.ownership import is_unnamed
+from ..journal.exchange import Exchange, id_of
+from ..journal.turns import NO_ID
 from ..steps import Json, digest
 from .cell_source import Restriction
+from .cells import CellKey, cell_id
 
-_PLAIN = ("cell", "chain", "kind", "prompt", "own_system", "system", "private", "model", "pinned", "name", "agent",
-          "exchanges", "tokens", "cost", "spliced", "job", "planning")  # fmt: skip
-_RANDOM_ID = re.compile(r"[0-9a-f-]{8,}")
+NodeKind = Literal["turn", "new", "alone", "job", "use"]
+"""`turn` and `new` move the chain. `alone` and `job` do not. `use` selects the chain."""
 
 
 @dataclass(eq=False, repr=False)
 class Node:
-    cell: str
+    """A turn, or a `%chain` command that shapes the conversation. It is not changed once it is in the tree."""
+
+    cell: CellKey
     chain: str
-    kind: str
-    """`turn` and `new` move the chain. `alone` and `job` do not. `use` selects the chain."""
+    kind: NodeKind
     parent: "Node | None" = None
     tip: Exchange | None = None
     """The last exchange of the conversation up to here."""
     prompt: str = ""
     own_system: str | None = None
+    """The system instruction that this turn set."""
     system: str | None = None
+    """The one that it ran under."""
     private: bool = False
     model: str | None = None
     """`local` or `scripted`, if `-m` chose it: the conversation then stays on this machine."""
     pinned: bool = False
     """Whether `--new` or `--after` chose the parent, so that the cells above do not matter."""
     name: str | None = None
+    """The variable that `-o` bound."""
     agent: str | None = None
     job: str | None = None
     planning: bool = False
@@ -46,21 +45,46 @@ class Node:
     tokens: int = 0
     cost: float | None = 0.0
     spliced: bool = False
-    id: str = ""
+    """Whether it is a copy of a turn, with a deleted turn taken out of its history."""
+    id: str | None = None
+    """None until it has its answer."""
     value: Any = None
-    saved: bool = False
     restored: bool = False
     """Whether it comes from the journal, so that its cell has not run in this kernel."""
 
-    def seal(self) -> "Node":
-        cell = "" if self.cell.startswith("#") else self.cell
-        place = [cell, self.chain, self.kind, self.parent and self.parent.id, self.tip and self.tip.id]
-        self.id = digest(place, self.prompt, self.own_system, self.model, self.pinned)[:12]
-        return self
+    def sealed(self) -> "Node":
+        """The same node with its id."""
+        place = [cell_id(self.cell) or "", self.chain, self.kind, self.parent_id, id_of(self.tip)]
+        return replace(self, id=digest(place, self.prompt, self.own_system, self.model, self.pinned)[:12])
+
+    @property
+    def sealed_id(self) -> str:
+        """The id of a node that is known to have one."""
+        assert self.id
+        return self.id
+
+    @property
+    def parent_id(self) -> str | None:
+        if self.parent is None:
+            return None
+        return self.parent.id
+
+    @property
+    def before(self) -> Exchange | None:
+        """The exchange that this turn continues."""
+        return tip_of(self.parent)
+
+    @property
+    def own_exchanges(self) -> list[Exchange]:
+        if self.tip is None:
+            return []
+        return self.tip.lineage(since=self.before)
 
     @property
     def restrictions(self) -> set[Restriction]:
-        found: set[Restriction] = {"no_store"} if self.private else set()
+        found: set[Restriction] = set()
+        if self.private:
+            found.add("no_store")
         if self.model == "local":
             found.add("local")
         return found
@@ -69,136 +93,76 @@ class Node:
     def moves(self) -> bool:
         return self.kind in ("turn", "new")
 
-    @property
-    def before(self) -> Exchange | None:
-        """The exchange that this turn continues."""
-        return self.parent.tip if self.parent else None
+    def ancestors(self) -> Iterator["Node"]:
+        """Nearest first."""
+        node = self.parent
+        while node:
+            yield node
+            node = node.parent
 
     def path(self) -> list["Node"]:
-        nodes = [self]
-        while nodes[-1].parent:
-            nodes.append(nodes[-1].parent)
-        return nodes[::-1]
+        """From the first turn of its conversation to this one."""
+        return [self, *self.ancestors()][::-1]
 
+    def to_json(self) -> Json:
+        return {
+            "cell": stored_cell(self.cell),
+            "chain": self.chain,
+            "kind": self.kind,
+            "parent": self.parent_id,
+            "tip": id_of(self.tip),
+            "prompt": self.prompt,
+            "own_system": self.own_system,
+            "system": self.system,
+            "private": self.private,
+            "model": self.model,
+            "pinned": self.pinned,
+            "name": self.name,
+            "agent": self.agent,
+            "job": self.job,
+            "planning": self.planning,
+            "exchanges": self.exchanges,
+            "tokens": self.tokens,
+            "cost": self.cost,
+            "spliced": self.spliced,
+        }
 
-class NodeStore:
-    def __init__(self, journal: Journal, notebook: str, cells_run: Container[str] = ()) -> None:
-        self.journal = journal
-        self.notebook = notebook
-        self._cells_run = cells_run
-        self.known: dict[str, Node] = {}
-        self._exchanges: dict[str, Exchange] = {}
-
-    def owns(self, notebook: str, cell: str) -> bool:
-        """A notebook whose name is not known owns only what its own kernel or its own cells stored."""
-        if notebook == self.notebook:
-            return True
-        both_unnamed = is_unnamed(notebook) and is_unnamed(self.notebook)
-        return both_unnamed and cell in self._cells_run and not cell.startswith("#")
-
-    def is_same_cell(self, cell: str, notebook: str) -> bool:
-        """Whether the cell with this id in that notebook is this one's, perhaps before a copy or a new name."""
-        both_unnamed = is_unnamed(notebook) and is_unnamed(self.notebook)
-        return notebook == self.notebook or both_unnamed or bool(_RANDOM_ID.fullmatch(cell))
-
-    def save_cell(self, cell: str, nodes: list[Node], undone: list[str]) -> None:
-        """Store the turns of a cell's latest run."""
-        run = json.dumps({"turns": [node.id for node in nodes if node.id], "undone": undone})
-        self.save_turns(
-            nodes,
-            ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell, self.notebook, time.time(), run)),
+    @classmethod
+    def from_json(cls, id: str, data: Json, parent: "Node | None", tip: Exchange | None) -> "Node":
+        cell = data["cell"]
+        if re.fullmatch(rf"{NO_ID}\d+", cell):
+            cell = int(cell.removeprefix(NO_ID))
+        return cls(
+            cell=cell,
+            chain=data["chain"],
+            kind=data["kind"],
+            parent=parent,
+            tip=tip,
+            prompt=data["prompt"],
+            own_system=data["own_system"],
+            system=data["system"],
+            private=data["private"],
+            model=data["model"],
+            pinned=data["pinned"],
+            name=data["name"],
+            agent=data["agent"],
+            job=data.get("job"),
+            planning=data.get("planning", False),
+            exchanges=data["exchanges"],
+            tokens=data["tokens"],
+            cost=data["cost"],
+            spliced=data["spliced"],
+            id=id,
+            restored=True,
         )
 
-    def save_turns(self, nodes: list[Node], *also: Statement) -> None:
-        writes: list[Statement] = []
-        for last in nodes:
-            node: Node | None = last
-            while node and node.id and not node.saved:
-                data = {name: getattr(node, name) for name in _PLAIN}
-                data |= {"parent": node.parent and node.parent.id, "tip": node.tip and node.tip.id}
-                row = (node.id, self.notebook, node.cell, node.chain, self.journal.pack(data, writes))
-                sql = (
-                    "INSERT INTO turns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = excluded.data"
-                )
-                writes.append((sql, row))
-                self.known[node.id], node.saved, node = node, True, node.parent
-        self.journal.database.write(*writes, *also)
 
-    def load(self, id: str) -> Node | None:
-        """A turn of any notebook in this folder; None if it or one before it is gone."""
-        rows: list[tuple[str, Json]] = []
-        wanted: str | None = id
-        try:
-            while wanted and wanted not in self.known:
-                data = self.journal.database.read("SELECT data FROM turns WHERE id = ?", wanted)[0][0]
-                rows.append((wanted, self.journal.unpack(data)))
-                wanted = rows[-1][1]["parent"]
-            for row_id, data in reversed(rows):
-                parent, tip = self.known.get(data["parent"]), self.journal.load(data["tip"], self._exchanges)
-                plain = {name: data[name] for name in _PLAIN if name in data}
-                self.known[row_id] = Node(
-                    **plain, parent=parent, tip=tip, id=row_id, saved=True, restored=True
-                )
-        except LookupError:
-            return None
-        return self.known[id]
-
-    def load_cell(self, cell: str, shown: tuple[str, ...]) -> list[Node] | None:
-        """A cell's turns from before a restart; `shown` are those in its output. None if it never ran."""
-        sql = "SELECT notebook, data FROM cells WHERE cell = ? ORDER BY notebook = ? DESC, used DESC"
-        ids: list[str] | None = list(shown) or None
-        for notebook, data in self.journal.database.read(sql, cell, self.notebook):
-            run = json.loads(data)
-            same_cell = shown or self.is_same_cell(cell, notebook)
-            if same_cell and set(shown) <= {*run["turns"], *run["undone"]}:
-                ids = run["turns"]
-                break
-        nodes = [node for id in ids or () if (node := self.load(id))]
-        return nodes if nodes or ids == [] else None
-
-    def latest(self, before: float) -> Node | None:
-        """The last turn that this notebook made before that time."""
-        sql = "SELECT notebook, cell, data FROM cells WHERE used < ? ORDER BY used DESC"
-        for notebook, cell, data in self.journal.database.read(sql, before):
-            for id in reversed(json.loads(data)["turns"]) if self.owns(notebook, cell) else ():
-                if (node := self.load(id)) and node.kind == "turn":
-                    return node
+def tip_of(node: Node | None) -> Exchange | None:
+    if node is None:
         return None
+    return node.tip
 
-    def has_run(self, agent: str) -> bool:
-        sql = "SELECT 1 FROM turns WHERE json_extract(data, '$.agent') = ? LIMIT 1"
-        return bool(self.journal.database.read(sql, agent))
 
-    def versions(self, cells: Container[str]) -> dict[str, list[str]]:
-        """For those of the cells that have had several answers, the ids of them all, oldest first."""
-        sql = """SELECT cell, id, json_extract(data, '$.parent') FROM turns
-            WHERE cell IN (SELECT cell FROM turns GROUP BY cell HAVING count(*) > 1) AND cell NOT LIKE '#%'
-            AND json_extract(data, '$.kind') IN ('turn', 'alone') AND json_extract(data, '$.tip') IS NOT NULL
-            AND NOT json_extract(data, '$.spliced') ORDER BY rowid"""
-        found: dict[str, dict[str, str | None]] = defaultdict(dict)
-        for cell, id, parent in self.journal.database.read(sql):
-            if cell in cells:
-                found[cell][id] = parent
-        firsts = {
-            cell: [id for id, parent in ids.items() if parent not in ids] for cell, ids in found.items()
-        }
-        return {cell: ids for cell, ids in firsts.items() if len(ids) > 1}
-
-    def notebooks_with(self, cells: Container[str]) -> set[str]:
-        """The names under which these cells have run."""
-        rows = self.journal.database.read("SELECT cell, notebook FROM cells")
-        return {notebook for cell, notebook in rows if cell in cells and _RANDOM_ID.fullmatch(cell)}
-
-    def take_over(self, old: str) -> None:
-        """Give this notebook what it made under an earlier name, so that `resume` and `forget` find it."""
-        new, writes = self.notebook, list[Statement]()
-        for table in ("turns", "cells", "privacy", "changes"):
-            writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
-            writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
-        starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]
-        for table in ("exchanges", "strays", "pending"):
-            sql = f"UPDATE {table} SET owner = ?1 || substr(owner, length(?2) + 1) WHERE instr(owner, ?2) = 1"
-            writes.append((sql, starts))
-        sql = "UPDATE pending SET data = json_set(data, '$.notebook', ?) WHERE json_extract(data, '$.notebook') = ?"
-        if self.journal.database.path.exists():
-            self.journal.database.write(*writes, (sql, (new, old)))
+def stored_cell(cell: CellKey) -> str:
+    """What the journal calls a cell."""
+    return cell_id(cell) or f"{NO_ID}{cell}"

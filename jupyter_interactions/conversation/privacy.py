@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ..steps import digest
 from .cell_source import Restriction, Statement, restrictions_in, statements_in
+from .cells import CellInfo, CellKey, cell_id
 from .privacy_records import CellRecord, Effects, Inherited, PrivacyStore, Records, effects_of, only_settings
-from .tree import MAIN, CellInfo
+from .tree import MAIN
 
-SetBy = dict[tuple[str, Restriction], str]
+SetBy = dict[tuple[str, Restriction], CellKey]
 """The restrictions in force, by chain, each with the cell that set it."""
 
 
@@ -33,7 +34,7 @@ class KernelPrivacy:
     """What the kernel remembers. It outlasts `%reload_ext`."""
 
     records: Records = field(default_factory=dict)
-    order: dict[str, None] = field(default_factory=dict)
+    order: dict[CellKey, None] = field(default_factory=dict)
     """The cells in the order in which they first prompted in this kernel."""
     private_sources: set[str] = field(default_factory=set)
     loaded: set[tuple[Path, str]] = field(default_factory=set)
@@ -41,6 +42,8 @@ class KernelPrivacy:
 
 
 class PrivacyRules:
+    """Follows the cells as they run, and says what each prompt is under."""
+
     def __init__(
         self, store: PrivacyStore, memory: KernelPrivacy, saved_page: Callable[[], Page | None]
     ) -> None:
@@ -48,7 +51,8 @@ class PrivacyRules:
         self._memory = memory
         self._records = memory.records
         self._saved_page = saved_page
-        self._cell, self._source, self._chain = "#0", "", MAIN
+        self._cell: CellKey = 0
+        self._source, self._chain = "", MAIN
         self._live_page: Page | None = None
         self._effects_so_far: Effects = {}
         self._restrictions_so_far: set[Restriction] = set()
@@ -60,7 +64,7 @@ class PrivacyRules:
         """In a forked worker, a prompt binds none after it."""
 
     def begin_cell(
-        self, cell: str, source: str, chain: str, page: Page | None, deleted: Iterable[str]
+        self, cell: CellKey, source: str, chain: str, page: Page | None, deleted: Iterable[str]
     ) -> None:
         self._cell, self._source, self._chain, self._live_page = cell, source, chain, page
         self._effects_so_far, self._restrictions_so_far, self._inherited_so_far = {}, set(), []
@@ -77,7 +81,7 @@ class PrivacyRules:
         if restrictions := restrictions_in(self._source):
             self._note(only_settings(self._written_effects()), restrictions)
 
-    def apply(self, statement: Statement, chain: str, head_cell: str | None = None) -> set[Restriction]:
+    def apply(self, statement: Statement, chain: str, head_cell: CellKey | None = None) -> set[Restriction]:
         """Take in a prompt or command of the running cell, and give the restrictions that it is under."""
         self._record()
         self._chains_prompted.add(chain)
@@ -123,7 +127,7 @@ class PrivacyRules:
             record.said, record.ran = _said(self._source), time.time()
         self.store.save(self._records)
 
-    def restrictions_of(self, cell: str) -> set[Restriction]:
+    def restrictions_of(self, cell: CellKey) -> set[Restriction]:
         """Those that a cell's text is under."""
         return self._records.get(cell, CellRecord()).restrictions
 
@@ -131,7 +135,11 @@ class PrivacyRules:
         return source.strip() in self._memory.private_sources or bool(restrictions_in(source))
 
     def private_cells(self) -> set[str]:
-        own = {cell for cell, record in list(self._records.items()) if record.restrictions}
+        own = {
+            cell
+            for cell, record in list(self._records.items())
+            if record.restrictions and isinstance(cell, str)
+        }
         return own | self.store.private_cells()
 
     def _written_effects(self) -> Effects:
@@ -159,8 +167,9 @@ class PrivacyRules:
 
     def _record(self) -> CellRecord:
         self._load()
-        if self._cell not in self._records and not self._cell.startswith("#"):
-            self._take(self.store.load_with(self._cell))
+        id = cell_id(self._cell)
+        if id and id not in self._records:
+            self._take(self.store.load_with(id))
         self._memory.order.setdefault(self._cell)
         return self._records.setdefault(self._cell, CellRecord())
 
@@ -174,7 +183,7 @@ class PrivacyRules:
             self._memory.private_sources.add(self._source.strip())
             self.store.save(self._records)
 
-    def _inherited(self, named_chain: str | None, chain: str, head_cell: str | None) -> list[Inherited]:
+    def _inherited(self, named_chain: str | None, chain: str, head_cell: CellKey | None) -> list[Inherited]:
         """What the cells before this one pass on to a prompt, and what the cell keeps from earlier runs."""
         page = self._live_page or self._saved_page()
         written = page and any(restrictions_in(cell.source) for cell in page.cells)
@@ -185,11 +194,11 @@ class PrivacyRules:
         sequences = [order[: order.index(self._cell)]]
         if self._live_page is None:
             ran = list(self._memory.order)
-            if self._cell.startswith("#"):  # with no ids, the cells of earlier kernels cannot be placed
+            if cell_id(self._cell) is None:  # with no ids, the cells of earlier kernels cannot be placed
                 sequences = []
             sequences.append(ran[: ran.index(self._cell)])
-            if self._is_new and head_cell in ran and head_cell != self._cell:
-                sequences.append(ran[: ran.index(str(head_cell)) + 1])
+            if self._is_new and head_cell is not None and head_cell in ran and head_cell != self._cell:
+                sequences.append(ran[: ran.index(head_cell) + 1])
         chains = {chain, named_chain or page_chain or chain}
         found = self._kept(effects, named_chain)
         for sequence in sequences:
@@ -203,12 +212,12 @@ class PrivacyRules:
         }
         return list(latest.values())
 
-    def _effects_in_order(self, page: Page | None) -> tuple[dict[str, Effects], str | None]:
+    def _effects_in_order(self, page: Page | None) -> tuple[dict[CellKey, Effects], str | None]:
         """The effects of each cell that still exists, and the chain that the page has in use at this cell."""
         known = {cell: record.effects for cell, record in self._records.items() if not record.deleted}
         if page is None:
             return known, None
-        on_page: dict[str, Effects] = {}
+        on_page: dict[CellKey, Effects] = {}
         chain, chain_here = MAIN, None
         for cell in page.cells:
             if cell.id == self._cell:
@@ -239,7 +248,7 @@ class PrivacyRules:
             return known, None
         return unsaved, None
 
-    def _follow_order(self, on_page: dict[str, Effects]) -> None:
+    def _follow_order(self, on_page: dict[CellKey, Effects]) -> None:
         """Remember the page's order, for a later kernel that has no extension."""
         for cell in on_page:
             if cell in self._records:
@@ -247,14 +256,16 @@ class PrivacyRules:
         for cell, record in self._records.items():
             record.deleted = cell not in on_page
 
-    def _kept(self, effects: dict[str, Effects], named_chain: str | None) -> list[Inherited]:
+    def _kept(self, effects: dict[CellKey, Effects], named_chain: str | None) -> list[Inherited]:
         """It lasts while its cell says so, unless a cell that lifts it has been put between the two."""
         order = list(effects)
         place = {cell: number for number, cell in enumerate(order)}
-        lifting: dict[tuple[str, Restriction], list[str]] = {}
+        lifting: dict[tuple[str, Restriction], list[CellKey]] = {}
         kept = []
         for cell, record in self._records.items():
-            for item in record.inherited if cell in place else ():
+            if cell not in place:
+                continue
+            for item in record.inherited:
                 key = item.chain, item.restriction
                 if key not in lifting:
                     lifting[key] = _lifting(order, effects, key)
@@ -268,7 +279,7 @@ class PrivacyRules:
         return kept
 
 
-def set_by(cells: Iterable[str], effects: dict[str, Effects]) -> SetBy:
+def set_by(cells: Iterable[CellKey], effects: dict[CellKey, Effects]) -> SetBy:
     """What is in force after these cells."""
     state: SetBy = {}
     for cell in cells:
@@ -280,7 +291,9 @@ def set_by(cells: Iterable[str], effects: dict[str, Effects]) -> SetBy:
     return state
 
 
-def _lifting(order: list[str], effects: dict[str, Effects], key: tuple[str, Restriction]) -> list[str]:
+def _lifting(
+    order: list[CellKey], effects: dict[CellKey, Effects], key: tuple[str, Restriction]
+) -> list[CellKey]:
     return [cell for cell in order if effects[cell].get(key) is False]
 
 

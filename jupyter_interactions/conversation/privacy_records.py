@@ -1,14 +1,14 @@
 """What is remembered of each cell's privacy, and how the journal stores it."""
 
 import json
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..steps import Json
 from .cell_source import RESTRICTIONS, Restriction, Statement
-from .node import NodeStore
+from .cells import CellKey
+from .store import NodeStore
 
 Effects = dict[tuple[str, Restriction], bool]
 """What a cell does to the prompts after it, by chain and restriction: True sets it, and False lifts it."""
@@ -39,13 +39,15 @@ class Inherited:
     named_chain: str | None
     """The `-c` of the prompt that inherited it."""
     chain: str
-    from_cell: str
-    despite: list[str] = field(default_factory=list)
+    from_cell: CellKey
+    despite: list[CellKey] = field(default_factory=list)
     """The cells that lift it for others, and are known not to lift it for this one."""
 
 
 @dataclass
 class CellRecord:
+    """What one cell said about privacy when it ran, and what it ran under."""
+
     effects: Effects = field(default_factory=dict)
     inherited: list[Inherited] = field(default_factory=list)
     restrictions: set[Restriction] = field(default_factory=set)
@@ -81,7 +83,7 @@ class CellRecord:
         )
 
 
-Records = dict[str, CellRecord]
+Records = dict[CellKey, CellRecord]
 """By cell, in the notebook's order as far as that is known."""
 
 
@@ -95,28 +97,23 @@ class PrivacyStore:
 
     @property
     def place(self) -> tuple[Path, str]:
-        return self._turns.journal.database.path, self._turns.notebook
+        return self._turns.tables.journal.database.path, self._turns.notebook
 
     def load(self) -> Records:
         notebook = self._turns.notebook
-        for (data,) in self._turns.journal.database.read(
-            "SELECT data FROM privacy WHERE notebook = ?", notebook
-        ):
+        if data := self._turns.tables.privacy_of(notebook):
             self._saved = notebook, data
             return _parse(data)
         return self._from_turns(notebook)
 
     def load_with(self, cell: str) -> Records:
         """The records of the notebook in which this cell last ran, such as the one that this is a copy of."""
-        database = self._turns.journal.database
-        sql = "SELECT notebook, data FROM privacy WHERE instr(data, ?) ORDER BY used DESC"
-        for notebook, data in database.read(sql, json.dumps(cell)):
+        for notebook, data in self._turns.tables.privacy_rows(holding=json.dumps(cell)):
             if self._turns.is_same_cell(cell, notebook) and cell in (records := _parse(data)):
                 return records
-        sql = "SELECT notebook FROM cells WHERE cell = ? ORDER BY used DESC"
-        for (notebook,) in database.read(sql, cell):
-            if self._turns.is_same_cell(cell, notebook):
-                return self._from_turns(notebook)
+        for run in self._turns.tables.runs_of(cell, self._turns.notebook):
+            if self._turns.is_same_cell(cell, run.notebook):
+                return self._from_turns(run.notebook)
         return {}
 
     def require_row_for(self, records: Records) -> None:
@@ -124,30 +121,28 @@ class PrivacyStore:
         self._needs_row |= any(record.restrictions for record in records.values())
 
     def save(self, records: Records) -> None:
-        stored = {cell: record for cell, record in records.items() if not cell.startswith("#")}
+        stored: Records = {cell: record for cell, record in records.items() if isinstance(cell, str)}
         self.require_row_for(stored)
         if not (self._needs_row or self._saved):
             return
         row = self._turns.notebook, json.dumps({cell: record.to_json() for cell, record in stored.items()})
         if row != self._saved:
             self._saved = row
-            sql = "INSERT OR REPLACE INTO privacy (notebook, data, used) VALUES (?, ?, ?)"
-            self._turns.journal.database.write((sql, (*row, time.time())))
+            self._turns.tables.save_privacy(*row)
 
     def private_cells(self) -> set[str]:
         """Of every notebook in the folder."""
-        rows = self._turns.journal.database.read("SELECT data FROM privacy")
-        return {cell for (data,) in rows for cell, record in _parse(data).items() if record.restrictions}
+        found = set()
+        for _, data in self._turns.tables.privacy_rows():
+            found |= {str(cell) for cell, record in _parse(data).items() if record.restrictions}
+        return found
 
     def _from_turns(self, notebook: str) -> Records:
         """For a notebook with no row: its cells in the order of their first turns, with what those ran under."""
-        sql = """SELECT cell, chain, json_extract(data, '$.kind') IN ('turn', 'new'), json_extract(data, '$.private'),
-            json_extract(data, '$.model') IS 'local' FROM turns WHERE notebook = ? AND cell NOT LIKE '#%'
-            ORDER BY rowid"""
-        latest = {cell: rest for cell, *rest in self._turns.journal.database.read(sql, notebook)}
+        latest = {turn.cell: turn for turn in self._turns.tables.turn_privacy(notebook)}
         records: Records = {}
         set_by: dict[tuple[str, Restriction], str] = {}
-        for cell, (chain, moves, *flags) in latest.items():
+        for cell, (_, chain, moves, *flags) in latest.items():
             record = records[cell] = CellRecord()
             for restriction, applies in zip(RESTRICTIONS, flags, strict=True):
                 key = chain, restriction

@@ -4,11 +4,13 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+from .cells import CellInfo
 from .privacy import Page
-from .tree import CellInfo
 
 
 class SavedPage:
+    """Reads a notebook's file."""
+
     def __init__(self) -> None:
         self._stamp: tuple[Path, int, int] | None = None
         self._page: Page | None = None

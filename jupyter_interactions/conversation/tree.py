@@ -1,180 +1,231 @@
 """Which turn a cell continues."""
 
+import copy
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
-from ..journal.exchange import Exchange
-from .node import Node, NodeStore
+from ..journal.exchange import Exchange, id_of
+from .cells import CellInfo, CellKey, RunningCell, cell_id
+from .node import Node, tip_of
+from .store import NodeStore
 
 MAIN = "main"
 
 
-@dataclass(frozen=True)
-class CellInfo:
-    """A cell as the JupyterLab extension describes it."""
-
-    id: str
-    prompts: bool = False
-    shown: tuple[str, ...] = ()
-    """The turns in its output."""
-    source: str = ""
-    """Its text, or at least the lines of it that prompt."""
-
-
-@dataclass(frozen=True)
-class RunningCell:
-    id: str
-    """Starts with `#` if the front end gives none: every run is then a new cell."""
-    above: Sequence[CellInfo] | None = None
-    fresh: bool = False
-    """Whether Regenerate ran it."""
-    source: str = ""
-
-
 class Tree:
-    """Heads and links name cells, not turns, so a cell that runs again replaces its turns everywhere."""
+    """All the turns of one kernel, and the cells that hold them.
+
+    A chat is a list, but a notebook's cells are edited and run again, so its turns form a tree. Each turn names its
+    parent, and the path from the root to a turn is the history that the model saw. A cell holds the turns of its
+    latest run. A new turn's parent is the last turn held by the cells before it: those above it on the page or,
+    without the extension, those that it followed when it first ran.
+
+    Run the cells A, B and C, then edit B and run it:
+
+        a ── b ── c      A holds a, and C still holds c
+        └─── b2          B now holds b2, and b is "replaced"
+
+    c is now *stale*: its history has b, where the cells would give b2. When C runs again, it gets c2 under b2. Nothing
+    is deleted, so undoing the edit finds b and c again, free.
+
+    A *chain* is a named line of cells; the cells of other chains are passed over. Only the kernel's thread changes
+    the tree.
+    """
 
     def __init__(self, store: NodeStore) -> None:
         self.store = store
-        self.cell = RunningCell("#0")
-        self.current = MAIN
+        self.cell = RunningCell(0)
         self.started = time.time()
-        self.runs: dict[str, list[Node]] = {}
+        self.runs: dict[CellKey, list[Node]] = {}
         """The turns of each cell's latest run."""
-        self.asked: dict[str, str] = {}
+        self.asked: dict[CellKey, str] = {}
         """The prompt that a cell last asked, while it shows another of its answers."""
-        self._heads: dict[str, str] = {}
-        self._follows: dict[tuple[str, str], str | None] = {}
-        self._homes: dict[str, str] = {}
-        self._undone: dict[str, list[str]] = {}
-        self._deleted: set[str] = set()
-        self._edited = False
-        """Until a cell runs again or goes, nothing can be stale."""
         self.is_frozen = False
         """In a forked worker, every turn continues the one before the fork, whichever task came first."""
+        self.on_change: Callable[[], None] = lambda: None
+        self._undone: dict[CellKey, list[str]] = {}
+        self._deleted: set[CellKey] = set()
+        self._never_ran: set[tuple[str, tuple[str, ...]]] = set()
+        """The cells, with what they show, for which the journal was asked in vain."""
+        self._edited = False
+        """Until a cell runs again or goes, nothing can be stale."""
+
+        # Without the extension, the order is that in which the cells first ran.
+        self._chain_in_use = MAIN
+        self._chain_of: dict[CellKey, str] = {}
+        """The chain that was in use when a cell first asked."""
+        self._heads: dict[str, CellKey] = {}
+        """For each chain, the cell that a new cell would follow."""
+        self._follows: dict[tuple[CellKey, str], CellKey | None] = {}
+        """For a cell and a chain, the cell before it."""
+
+    # Changing it
 
     def begin(self, cell: RunningCell, deleted: Sequence[str] = ()) -> None:
+        """A cell starts to run, and gives up the turns of its last run."""
         self.cell = cell
         self._deleted.update(deleted)
-        self._deleted.discard(cell.id)
-        self._undone.pop(cell.id, None)
-        self.asked.pop(cell.id, None)
-        had, self.runs[cell.id] = self.runs.get(cell.id), []
+        self._deleted.discard(cell.key)
+        self._undone.pop(cell.key, None)
+        self.asked.pop(cell.key, None)
+        had = self.runs.get(cell.key)
+        self.runs[cell.key] = []
         self._edited |= bool(had or deleted)
         if had:
-            self.save(cell.id)
+            self._save(cell.key)
+
+    def enter(self, chain: str) -> None:
+        """Fix this cell's place on the chain, the first time that it asks there."""
+        cell = self.cell.key
+        self._chain_of.setdefault(cell, self._chain_in_use)
+        if (cell, chain) not in self._follows:
+            self._follows[cell, chain] = self._heads.get(chain)
+            self._heads[chain] = cell
+
+    def add(self, node: Node) -> Node:
+        """Put a finished turn in its cell. Gives it with its id."""
+        node = node.sealed()
+        if self.is_frozen:
+            self.store.save_turn(node)
+            return node
+        self.runs.setdefault(node.cell, []).append(node)
+        if node.moves:
+            self._heads[node.chain] = node.cell
+        elif node.kind == "use":
+            self._chain_in_use = node.chain
+        self._save(node.cell)
+        return node
+
+    def add_running_job(self, node: Node) -> None:
+        self.runs.setdefault(self.cell.key, []).append(node)
+
+    def end_job(self, running: Node, finished: Node | None) -> None:
+        """Put a job's turn in place of the running one, or take that out if it has no answer."""
+        if finished and self.is_frozen:
+            self.store.save_turn(finished)
+        holders = [cell for cell, nodes in list(self.runs.items()) if running in nodes]
+        for cell in holders:
+            nodes = self.runs[cell]
+            if finished:
+                nodes[nodes.index(running)] = finished
+            else:
+                nodes.remove(running)
+        for cell in {running.cell, *holders}:
+            self._save(cell)
+
+    def undo(self, node: Node) -> None:
+        for cell, nodes in self.runs.items():
+            if node in nodes and node.id:
+                nodes.remove(node)
+                self._undone.setdefault(cell, []).append(node.id)
+                self._save(cell)
+
+    def choose(self, cell: str, node: Node) -> None:
+        """Make an earlier answer the cell's own."""
+        self.runs[cell], self._edited = [node], True
+        self.store.tables.journal.prefer(node.exchanges)
+        self._save(cell)
+
+    def resume(self, last: Node) -> Node:
+        """Take up an earlier kernel's conversation, and let its cells replace their turns when they run."""
+        chain, followed = last.chain, None
+        nodes = [node for node in last.path() if node.moves and cell_id(node.cell)]
+        for cell in dict.fromkeys(node.cell for node in nodes if node.cell not in self.runs):
+            self.runs[cell] = [node for node in nodes if node.cell == cell]
+            self._follows[cell, chain] = followed
+            self._chain_of[cell] = chain
+            followed = cell
+        self.enter(chain)
+        self.add(Node(self.cell.key, chain, "use"))
+        marker = replace(
+            last,
+            cell=self.cell.key,
+            kind="new",
+            parent=last,
+            prompt="resumed",
+            name=None,
+            own_system=None,
+            exchanges=[],
+            tokens=0,
+            cost=0.0,
+            pinned=self.cell.above is not None,
+        )
+        return self.add(marker)
+
+    def drop_chain(self, chain: str) -> None:
+        for nodes in self.runs.values():
+            nodes[:] = [node for node in nodes if node.chain != chain or node.kind == "use"]
+        self.store.known = {id: node for id, node in self.store.known.items() if node.chain != chain}
+        self.on_change()
+
+    def turns_of(self, cell: CellInfo) -> list[Node] | None:
+        """A cell's turns, from the journal if it has not run in this kernel. None if it never ran."""
+        is_unknown = cell.id not in self.runs and (cell.prompts or cell.shown)
+        if is_unknown and (cell.id, cell.shown) not in self._never_ran:
+            nodes = self.store.load_cell(cell.id, cell.shown)
+            if nodes is None:
+                self._never_ran.add((cell.id, cell.shown))
+            else:
+                self.runs[cell.id] = nodes
+        return self.runs.get(cell.id)
+
+    def snapshot(self, page: Sequence[CellInfo]) -> "Tree":
+        """A copy that another thread may ask about this page."""
+        for cell in page:
+            if cell.id not in self.runs:
+                self.turns_of(cell)
+        snapshot = copy.copy(self)
+        snapshot.store = self.store.snapshot()
+        snapshot.runs = {cell: nodes.copy() for cell, nodes in list(self.runs.items())}
+        snapshot._never_ran = self._never_ran.copy()
+        return snapshot
+
+    # Asking it
 
     def chain(self) -> str:
         """The chain of a turn here that names none."""
         for node in self._backwards(None):
             if node.kind == "use":
                 return node.chain
-        return MAIN if self.cell.above is not None else self._homes.get(self.cell.id, self.current)
+        if self.cell.above is not None:
+            return MAIN
+        return self._chain_of.get(self.cell.key, self._chain_in_use)
 
-    def enter(self, chain: str) -> None:
-        """Fix this cell's place on the chain, the first time that it asks there."""
-        self._homes.setdefault(self.cell.id, self.current)
-        if (self.cell.id, chain) not in self._follows:
-            self._follows[self.cell.id, chain] = self._heads.get(chain)
-            self._heads[chain] = self.cell.id
-
-    def parent(self, chain: str, keep: Callable[[Exchange], None]) -> Node | None:
-        """The turn that a turn here continues. `keep` stores the exchanges that a deleted cell displaces."""
-        return self._without_deleted(next((n for n in self.earlier(chain) if n.moves), None), keep)
+    def chains(self) -> list[str]:
+        used = [node.chain for nodes in list(self.runs.values()) for node in nodes]
+        return list(dict.fromkeys([MAIN, *used]))
 
     def earlier(self, chain: str) -> Iterator[Node]:
         """The chain's nodes before this point, nearest first."""
         return (node for node in self._backwards(chain) if node.chain == chain)
 
-    def standing(self, order: Sequence[CellInfo] | None) -> list[Node]:
-        """The turns that cells hold now."""
-        if order is not None:
-            return [node for cell in order for node in self.turns_of(cell) or ()]
-        return [
-            node for cell, nodes in list(self.runs.items()) if cell not in self._deleted for node in nodes
-        ]
+    def parent(self, chain: str, keep: Callable[[Exchange], None]) -> Node | None:
+        """The turn that a turn here continues. `keep` stores the exchanges that a deleted cell displaces."""
+        last = _first_that_moves(self.earlier(chain), chain)
+        if last is None or (self.cell.above is None and not self._deleted):
+            return last
+        return self._without_deleted(last, keep)
 
-    def head(self, chain: str, order: Sequence[CellInfo] | None = None) -> Node | None:
-        """The chain's last turn: in these cells, or above this one; else the last that ran."""
-        if order is not None:
-            nodes = (node for cell in reversed(order) for node in reversed(self.turns_of(cell) or []))
-            return next((node for node in nodes if node.chain == chain and node.moves), None)
+    def head(self, chain: str, page: Sequence[CellInfo] | None = None) -> Node | None:
+        """The chain's last turn: on this page, or above this cell; else the last that ran."""
+        if page is not None:
+            return _first_that_moves(reversed(self.standing(page)), chain)
         if self.cell.above is not None:
-            return next((node for node in self.earlier(chain) if node.moves), None)
+            return _first_that_moves(self.earlier(chain), chain)
         return self._latest(self._heads.get(chain), chain)
 
-    def head_cell(self, chain: str) -> str | None:
+    def head_cell(self, chain: str) -> CellKey | None:
         """The cell that a new cell would follow, whether or not it holds a turn."""
         return self._heads.get(chain)
 
-    def chains(self) -> list[str]:
-        return list({MAIN: 0} | {node.chain: 0 for nodes in list(self.runs.values()) for node in nodes})
-
-    def add(self, node: Node) -> None:
-        if self.is_frozen:
-            self.store.save_turns([node.seal()])
-            return
-        self.runs.setdefault(node.cell, []).append(node.seal())
-        if node.moves:
-            self._heads[node.chain] = node.cell
-        elif node.kind == "use":
-            self.current = node.chain
-        self.save(node.cell)
-
-    def hold(self, node: Node) -> None:
-        """Put a running job in this cell. It has no id until it is settled."""
-        self.runs.setdefault(self.cell.id, []).append(node)
-
-    def settle(self, node: Node, *, finished: bool) -> None:
-        if finished:
-            node.seal()
-        for cell, nodes in list(self.runs.items()):
-            if node in nodes:
-                self.save(cell) if finished else nodes.remove(node)
-
-    def save(self, cell: str) -> None:
-        if not self.is_frozen:
-            self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
-
-    def undo(self, node: Node) -> None:
-        for cell, nodes in self.runs.items():
-            if node in nodes:
-                nodes.remove(node)
-                self._undone.setdefault(cell, []).append(node.id)
-                self.save(cell)
-
-    def choose(self, cell: str, node: Node) -> None:
-        """Make an earlier answer the cell's own."""
-        self.runs[cell], self._edited = [node], True
-        self.store.journal.prefer(node.exchanges)
-        self.save(cell)
-
-    def resume(self, last: Node) -> Node:
-        """Take up an earlier kernel's conversation, and let its cells replace their turns when they run."""
-        followed = None
-        nodes = [node for node in last.path() if node.moves and not node.cell.startswith("#")]
-        for cell in {node.cell: 0 for node in nodes if node.cell not in self.runs}:
-            self.runs[cell] = [node for node in nodes if node.cell == cell]
-            self._follows[cell, last.chain], self._homes[cell], followed = followed, last.chain, cell
-        self.enter(last.chain)
-        marker = replace(last, cell=self.cell.id, kind="new", parent=last, prompt="resumed", name=None)
-        marker.exchanges, marker.tokens, marker.cost, marker.saved, marker.own_system = (
-            [],
-            0,
-            0.0,
-            False,
-            None,
-        )
-        marker.pinned = self.cell.above is not None
-        self.add(Node(self.cell.id, last.chain, "use"))
-        self.add(marker)
-        return marker
-
-    def drop_chain(self, chain: str) -> None:
-        for nodes in self.runs.values():
-            nodes[:] = [node for node in nodes if node.chain != chain or node.kind == "use"]
-        self.store.known = {id: node for id, node in self.store.known.items() if node.chain != chain}
+    def standing(self, page: Sequence[CellInfo] | None) -> list[Node]:
+        """The turns that cells hold now."""
+        if page is not None:
+            return [node for cell in page for node in self.turns_of(cell) or ()]
+        return [
+            node for cell, nodes in list(self.runs.items()) if cell not in self._deleted for node in nodes
+        ]
 
     def unrun_above(self) -> int:
         """How many prompt cells just above have never been run."""
@@ -183,96 +234,116 @@ class Tree:
             nodes = self.turns_of(cell)
             if nodes and any(node.moves for node in nodes):
                 break
-            count += nodes is None and cell.prompts
+            if nodes is None and cell.prompts:
+                count += 1
         return count
-
-    def turns_of(self, cell: CellInfo) -> list[Node] | None:
-        """A cell's turns, from the journal if it has not run in this kernel."""
-        unknown = cell.id not in self.runs and (cell.prompts or cell.shown)
-        if unknown and (nodes := self.store.load_cell(cell.id, cell.shown)) is not None:
-            self.runs.setdefault(cell.id, nodes)
-        return self.runs.get(cell.id)
 
     def head_is_stale(self, chain: str) -> bool:
         """Whether the turn that this cell continues had another history than the cells before it now give."""
-        expected: Node | None = None
-        for node in self.earlier(chain) if self._edited or self.cell.above is not None else ():
-            if node.moves:
-                if expected and _tip(expected.parent) != _tip(node):
-                    return True
-                if node.pinned or node.kind == "new":
-                    return False
-                expected = node
-        return expected is not None and expected.before is not None
+        if not self._edited and self.cell.above is None:
+            return False
+        later: Node | None = None
+        for node in self.earlier(chain):
+            if not node.moves:
+                continue
+            if later and not _same_history(later.parent, node):
+                return True
+            if node.pinned or node.kind == "new":
+                return False
+            later = node
+        return later is not None and later.before is not None
 
-    def stale(self, order: Sequence[CellInfo] | None) -> set[Node]:
+    def stale(self, page: Sequence[CellInfo] | None) -> set[Node]:
         """The turns that would see another history if their cells ran now."""
         found: set[Node] = set()
 
-        def check(nodes: list[Node], expected: Node | None) -> Node | None:
-            for node in nodes:
-                if node.kind in ("turn", "job") and not node.pinned:
-                    seen = next((n for n in _ancestors(node) if n.kind != "job" or n is expected), None)
-                    if expected in found or node.spliced or _tip(seen) != _tip(expected):
-                        found.add(node)
-                expected = node if node.moves else expected
-            return expected
+        def check(node: Node, expected: Node | None) -> Node | None:
+            """Gives the turn that the next one should continue."""
+            if node.kind in ("turn", "job") and not node.pinned:
+                seen = next(
+                    (other for other in node.ancestors() if other.kind != "job" or other is expected), None
+                )
+                if expected in found or node.spliced or not _same_history(seen, expected):
+                    found.add(node)
+            return node if node.moves else expected
 
-        if order is None:
+        if page is None:
             for (cell, chain), followed in list(self._follows.items()):
-                if nodes := [node for node in self.runs.get(cell, ()) if node.chain == chain]:
-                    check(nodes, self._latest(followed, chain))
+                expected = self._latest(followed, chain)
+                for node in self.runs.get(cell, ()):
+                    if node.chain == chain:
+                        expected = check(node, expected)
         else:
             last: dict[str, Node | None] = {}
-            for node in self.standing(order):
-                last[node.chain] = check([node], last.get(node.chain))
+            for node in self.standing(page):
+                last[node.chain] = check(node, last.get(node.chain))
         return found
 
+    def _save(self, cell: CellKey) -> None:
+        if not self.is_frozen:
+            self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
+            self.on_change()
+
     def _backwards(self, chain: str | None) -> Iterator[Node]:
-        yield from reversed(self.runs.get(self.cell.id, []))
+        """The nodes before this point, nearest first. Without the extension, other cells are known only by chain."""
+        yield from reversed(self.runs.get(self.cell.key, []))
         if self.cell.above is not None:
             for cell in reversed(self.cell.above):
                 yield from reversed(self.turns_of(cell) or [])
         elif chain is not None:
-            yield from self._linked(self._follows.get((self.cell.id, chain), self._heads.get(chain)), chain)
+            yield from self._linked(self._follows.get((self.cell.key, chain), self._heads.get(chain)), chain)
 
-    def _linked(self, cell: str | None, chain: str) -> Iterator[Node]:
+    def _linked(self, cell: CellKey | None, chain: str) -> Iterator[Node]:
+        """The nodes of a cell, of the cell that it followed, and so on."""
         while cell is not None:
             if cell not in self._deleted:
                 yield from reversed(self.runs.get(cell, []))
             cell = self._follows.get((cell, chain))
 
-    def _latest(self, cell: str | None, chain: str) -> Node | None:
-        return next((node for node in self._linked(cell, chain) if node.chain == chain and node.moves), None)
+    def _latest(self, cell: CellKey | None, chain: str) -> Node | None:
+        return _first_that_moves(self._linked(cell, chain), chain)
 
-    def _without_deleted(self, last: Node | None, keep: Callable[[Exchange], None]) -> Node | None:
+    def _without_deleted(self, last: Node, keep: Callable[[Exchange], None]) -> Node | None:
         """Turns of deleted cells drop out of the history, also from its middle."""
-        above = self.cell.above
-        if last is None or (above is None and not self._deleted):
-            return last
-        cells = {self.cell.id, *(cell.id for cell in above or ())}
-        cells |= {node.cell for cell in above or () for node in self.runs.get(cell.id, ())}  # pasted cells
         path = last.path()
-        path = path[max((n for n, node in enumerate(path) if node.pinned), default=0) :]
-        base = path[0].parent
-        for node in path:
-            if node.cell in self._deleted if above is None else node.cell not in cells:
+        start = max((number for number, node in enumerate(path) if node.pinned), default=0)
+        gone = self._gone_cells(path)
+        base = path[start].parent
+        for node in path[start:]:
+            if node.cell in gone:
                 continue
-            if node.parent is not base:
-                tip = base.tip if base else None
-                for exchange in node.tip.lineage(since=node.before) if node.tip else ():
-                    keep(tip := exchange.moved_to(tip))
-                system = base.system if base and node.own_system is None else node.own_system
-                node = replace(node, parent=base, tip=tip, system=system, spliced=True, saved=False).seal()
-            base = node
+            if node.parent is base:
+                base = node
+            else:
+                base = _spliced(node, base, keep)
         return base
 
+    def _gone_cells(self, nodes: list[Node]) -> set[CellKey]:
+        if self.cell.above is None:
+            return self._deleted
+        present = {self.cell.key}
+        for cell in self.cell.above:
+            present.add(cell.id)
+            for node in self.runs.get(cell.id, ()):  # a pasted cell holds turns made under another id
+                present.add(node.cell)
+        return {node.cell for node in nodes} - present
 
-def _tip(node: Node | None) -> str | None:
-    return node.tip.id if node and node.tip else None
+
+def _first_that_moves(nodes: Iterable[Node], chain: str) -> Node | None:
+    return next((node for node in nodes if node.chain == chain and node.moves), None)
 
 
-def _ancestors(node: Node) -> Iterator[Node]:
-    while node.parent:
-        node = node.parent
-        yield node
+def _same_history(first: Node | None, second: Node | None) -> bool:
+    return id_of(tip_of(first)) == id_of(tip_of(second))
+
+
+def _spliced(node: Node, parent: Node | None, keep: Callable[[Exchange], None]) -> Node:
+    """A copy of the turn under another parent."""
+    tip = tip_of(parent)
+    for exchange in node.own_exchanges:
+        tip = exchange.moved_to(tip)
+        keep(tip)
+    system = node.own_system
+    if parent and system is None:
+        system = parent.system
+    return replace(node, parent=parent, tip=tip, system=system, spliced=True).sealed()

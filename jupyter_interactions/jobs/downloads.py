@@ -1,5 +1,6 @@
 """The files that a managed agent made, listed and brought here."""
 
+import asyncio
 import io
 import tarfile
 from collections.abc import Awaitable, Callable
@@ -11,8 +12,9 @@ from ..api.endpoint import Endpoint
 from ..errors import InputError, ServiceError, did_you_mean
 from ..prompts.attachment import check_size
 from ..questions import YES_OR_NO, YES_OR_NO_PROMPT, Question
-from ..session.session import Session
 from ..steps import clip, plural
+from ..threads import Caller
+from ..turn.context import TurnContext
 from .job import Job
 from .sandbox import expired
 
@@ -20,23 +22,27 @@ LARGEST_DOWNLOAD = 2_000_000_000
 T = TypeVar("T")
 
 
-def _in_sandbox(session: Session, job: Job, action: Callable[[AgentsApi, str], Awaitable[T]]) -> T:
-    job.turn()
-    last = job.state.exchanges[-1] if job.state.exchanges else None
-    if last is None or not last.environment:
+async def _in_sandbox(context: TurnContext, job: Job, action: Callable[[AgentsApi, str], Awaitable[T]]) -> T:
+    """The job has ended."""
+    exchanges = job.state.exchanges
+    if not exchanges or not exchanges[-1].environment:
         raise InputError(
             f"The job {job.id} has no sandbox.\nOnly @antigravity and custom managed agents make files."
         )
-    id, model = last.environment, "scripted" if last.endpoint.startswith("scripted") else "gemini"
+    id, model = exchanges[-1].environment, "gemini"
+    if str(exchanges[-1].endpoint).startswith("scripted"):
+        model = "scripted"
     try:
-        return session.manage(Endpoint.choose(session.settings, model), lambda managed: action(managed, id))
+        return await action(await context.agents_api(Endpoint.choose(context.settings, model)), id)
     except ServiceError as error:
-        raise (expired(id) if error.kind == "missing" else error) from None
+        if error.kind == "missing":
+            raise expired(id) from None
+        raise
 
 
-def list_files(session: Session, job: Job) -> dict[str, int]:
+async def list_files(context: TurnContext, job: Job) -> dict[str, int]:
     """Sizes by path."""
-    entries = _in_sandbox(session, job, AgentsApi.files)
+    entries = await _in_sandbox(context, job, AgentsApi.files)
     return {
         str(entry.get("path") or entry.get("name")).strip("/"): int(entry.get("size_bytes") or 0)
         for entry in entries
@@ -44,9 +50,9 @@ def list_files(session: Session, job: Job) -> dict[str, int]:
     }
 
 
-def download(session: Session, job: Job, path: str, to: str) -> str:
+async def download(context: TurnContext, job: Job, path: str, to: str) -> str:
     """Save a file or a folder, and say what was written."""
-    sizes, wanted = list_files(session, job), path.strip("/")
+    sizes, wanted = await list_files(context, job), path.strip("/")
     for name in (wanted, f"workspace/{wanted}"):
         if inside := {file: size for file, size in sizes.items() if f"{file}/".startswith(f"{name}/")}:
             break
@@ -55,22 +61,24 @@ def download(session: Session, job: Job, path: str, to: str) -> str:
             f"The sandbox has no {path}.{did_you_mean(wanted, sizes)}\n`%jobs files {job.id}` lists its files."
         )
     check_size(path, sum(inside.values()), LARGEST_DOWNLOAD, "a download", "Fetch a part of it.")
-    data = _in_sandbox(session, job, lambda managed, id: managed.fetch(id, name))
+    data = await _in_sandbox(context, job, lambda api, id: api.fetch(id, name))
     target, own_name, skipped = Path(to).expanduser(), PurePosixPath(name).name, 0
     if name not in inside:
-        folder = target if to else Path(own_name)
-        files, skipped = _unpacked(data, name)
+        folder = Path(to or own_name).expanduser()
+        files, skipped = await asyncio.to_thread(_unpacked, data, name)
     elif to and not target.is_dir() and not to.endswith(("/", "\\")):
         folder, files = target.parent, {target.name: data}
     else:
         folder, files = target, {own_name: data}
     safe = {file: content for file, content in files.items() if _stays_inside(folder, file)}
     skipped += len(files) - len(safe)
-    _write(session, {folder / file: content for file, content in safe.items()})
-    where = str(folder / next(iter(safe))) if len(safe) == 1 else f"{plural(len(safe), 'file')} in {folder}"
-    return f"Saved {where}." + f" Left out {skipped}, as links or paths that leave the folder." * bool(
-        skipped
-    )
+    await _write(context.caller, {folder / file: content for file, content in safe.items()})
+    report = f"Saved {plural(len(safe), 'file')} in {folder}."
+    if len(safe) == 1:
+        report = f"Saved {folder / next(iter(safe))}."
+    if skipped:
+        report += f" Left out {skipped}, as links or paths that leave the folder."
+    return report
 
 
 def _unpacked(data: bytes, folder: str) -> tuple[dict[str, bytes], int]:
@@ -88,12 +96,11 @@ def _unpacked(data: bytes, folder: str) -> tuple[dict[str, bytes], int]:
             }
     except tarfile.TarError as error:
         raise InputError(f"The folder's archive is damaged ({error}).\nDownload it again.") from None
+    skipped = len(members) - len(files)
     for prefix in (f"{folder}/", f"{PurePosixPath(folder).name}/"):
         if any(name.startswith(prefix) for name in files):
-            return {name.removeprefix(prefix): content for name, content in files.items()}, len(
-                members
-            ) - len(files)
-    return files, len(members) - len(files)
+            return {name.removeprefix(prefix): content for name, content in files.items()}, skipped
+    return files, skipped
 
 
 def _stays_inside(folder: Path, name: str) -> bool:
@@ -103,7 +110,7 @@ def _stays_inside(folder: Path, name: str) -> bool:
     )
 
 
-def _write(session: Session, files: dict[Path, bytes]) -> None:
+async def _write(caller: Caller, files: dict[Path, bytes]) -> None:
     try:
         changed = [
             str(path) for path, content in files.items() if path.exists() and path.read_bytes() != content
@@ -112,13 +119,13 @@ def _write(session: Session, files: dict[Path, bytes]) -> None:
             question = Question(
                 "The download", "would overwrite:", "\n".join(changed), "", YES_OR_NO_PROMPT, YES_OR_NO
             )
-            if (session.frontend.ask(question) or "").strip().lower() not in ("y", "yes"):
+            if (await caller.ask(question) or "").strip().lower() not in ("y", "yes"):
                 raise InputError(
                     f"Nothing was saved, since {clip(', '.join(changed), 200)} would be overwritten.\nName another target."
                 )
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+            await asyncio.to_thread(path.write_bytes, content)
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be written: {error.strerror}.\nName another target."

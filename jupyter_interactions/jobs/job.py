@@ -1,20 +1,17 @@
 """Work that goes on while other cells run."""
 
 import asyncio
-import concurrent.futures
-from collections.abc import Awaitable, Callable, Collection, Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Collection, Coroutine, Generator
+from typing import Any
 
 from ..conversation.node import Node
-from ..errors import InteractionsError, Interrupted, JobError
-from ..journal.pending import JobHandle
-from ..session.desk import Caller
-from ..steps import Json, clip
+from ..errors import Interrupted, JobError
+from ..steps import clip
+from ..threads import Caller
 from ..turn.result import Turn
-from ..turn.state import TurnState
-
-if TYPE_CHECKING:
-    from ..session.session import Session
+from ..turn.state import Status, TurnState
+from ..views.messages import OutputMetadata
+from .handle import JobHandle
 
 
 class Job:
@@ -22,35 +19,46 @@ class Job:
 
     def __init__(
         self,
-        session: "Session",
         handle: JobHandle,
         state: TurnState,
-        node: Node | None,
         caller: Caller,
-        run: Callable[[], Awaitable[object]],
+        node: Node | None,
+        run: Callable[[], Coroutine[Any, Any, Node | None]],
     ) -> None:
         self.id = handle.id
         self.prompt = handle.prompt
-        self.handle, self.state, self.node, self.caller = handle, state, node, caller
-        self._session = session
-        self._work = session.engine.start(self._run(run))
-        self.future: concurrent.futures.Future[None] = self._work.future
+        self.handle, self.state, self.caller = handle, state, caller
+        self._running_node = node
+        self._queue = caller.queue
+        self._task = self._queue.loop.start(run())
+        self.future = self._task.future
         self.future.add_done_callback(lambda _: handle.accept())
 
     @property
-    def status(self) -> str:
+    def node(self) -> Node | None:
+        """Its turn, which has an id once it has its answer. None if it is followed without its cell."""
+        if self.future.done() and self.future.exception() is None:
+            return self.future.result()
+        return self._running_node
+
+    @property
+    def status(self) -> Status:
         """running, completed, incomplete, failed or cancelled."""
-        self._session.desk.serve()  # so that a loop which polls this lets the job's tools run
+        self._queue.serve()  # so that a loop which polls this lets the job's tools run
         return self.known_status
 
     @property
-    def known_status(self) -> str:
-        return self.state.status if self.future.done() else "running"
+    def known_status(self) -> Status:
+        if not self.future.done():
+            return "running"
+        return self.state.status
 
     @property
-    def about(self) -> Json:
-        """The metadata of its record."""
-        return {"job": self.id} | ({"turn": self.node.id} if self.node and self.node.id else {})
+    def metadata(self) -> OutputMetadata:
+        """For the output that shows it."""
+        if self.node and self.node.id:
+            return {"job": self.id, "turn": self.node.id}
+        return {"job": self.id}
 
     def result(self, timeout: float | None = None) -> Any:
         """The answer's value. Waits for it, and raises the job's error, or `TimeoutError`."""
@@ -58,10 +66,10 @@ class Job:
 
     def turn(self, timeout: float | None = None, *, also: Collection[Caller] = ()) -> Turn:
         """The answer with its steps, usage and media. Waits as `result` does, and puts the job's questions."""
-        if not self.future.done() and self._session.engine.is_current():
+        if not self.future.done() and self._queue.loop.is_current():
             raise JobError("An async tool cannot wait for a job in this way.\nUse `await job`.")
         try:
-            if not self._session.desk.wait(self.future, [self.caller, *also], timeout=timeout):
+            if not self._queue.wait(self.future, [self.caller, *also], timeout=timeout):
                 raise TimeoutError(f"The job {self.id} is still running after {timeout:g} s.")
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped waiting. The job {self.id} is still running.") from None
@@ -72,24 +80,28 @@ class Job:
         if self.known_status == "cancelled":
             raise JobError(f"The job {self.id} was cancelled.\nRun its cell to start it again.")
         self.future.result()
-        return Turn.of(self.state, self.node.id if self.node else "")
+        return Turn.of(self.state, self.metadata.get("turn"))
 
     def cancel(self) -> None:
         """Stop the job. Raises `JobError` if the service refuses, in which case it is still running."""
-        self._session.run(self.stop(), self._session.caller())
+        self._queue.run(self.stop(), Caller(self._queue))
 
-    async def stop(self) -> None:
+    async def stop(self) -> str:
+        """Every way to cancel a job ends here. Gives what became of it."""
         while not self.future.done():
             if all([await stop() for stop in list(self.handle.stoppers)]):
                 self.state.end("cancelled")
-                self._work.cancel()
+                self._task.cancel()
             await asyncio.wait([self.ended()], timeout=0.5)
+        if self.known_status == "cancelled":
+            return "was cancelled"
+        return f"had already ended: {self.known_status}"
 
     async def detach(self) -> None:
         """Stop following it, and leave it to run."""
         self.handle.detached = True
         self.state.end("detached")
-        self._work.cancel()
+        self._task.cancel()
         await asyncio.wait([self.ended()])
 
     def ended(self) -> "asyncio.Future[None]":
@@ -99,20 +111,11 @@ class Job:
         self.future.add_done_callback(lambda _: loop.call_soon_threadsafe(event.set_result, None))
         return event
 
-    async def _run(self, run: Callable[[], Awaitable[object]]) -> None:
-        try:
-            await run()
-        except Exception as error:
-            self.state.end("failed", str(error) if isinstance(error, InteractionsError) else repr(error))
-            raise
-        finally:
-            self.state.end("cancelled")
-
     def __await__(self) -> Generator[Any, None, Any]:
-        if self._session.engine.is_current():
+        if self._queue.loop.is_current():
             yield from asyncio.shield(self.ended()).__await__()
         else:
-            yield from self._session.desk.wait_async(self.future, [self.caller]).__await__()
+            yield from self._queue.wait_async(self.future, [self.caller]).__await__()
         return self.result()
 
     def _attached_(self) -> Any:

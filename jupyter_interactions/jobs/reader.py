@@ -24,6 +24,8 @@ _REFUSALS = ("missing", "denied", "invalid", "key", "model", "credit")
 
 @dataclass
 class JobReader:
+    """Follows one interaction by its id: it streams while it can, and else polls."""
+
     client: "Client"
     id: str
     settings: Interactions
@@ -73,9 +75,10 @@ class JobReader:
             with suppress(ServiceError):
                 polled = await self.poll()
                 if polled.done:
-                    accumulator.take(
-                        polled.interaction | ({} if accumulator.steps else {"steps": polled.steps})
-                    )
+                    fields = polled.interaction
+                    if not accumulator.steps:
+                        fields = fields | {"steps": polled.steps}
+                    accumulator.take(fields)
                     return
 
     async def poll(self) -> StreamAccumulator:

@@ -1,41 +1,25 @@
 """The sandbox of a managed agent's request: a new one, or the one that the conversation already has."""
 
 import asyncio
-import base64
 import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..api.agents import AgentsApi
+from ..api.agents import AgentsApi, fit_inline, inline_source
 from ..errors import InputError, JobError, ServiceError
 from ..journal.exchange import Exchange
+from ..journal.large_files import file_hash
 from ..masking import holds_key, mask
 from ..steps import Json
-from ..turn.context import RequestSpec, TurnContext
+from ..turn.context import TurnContext
+from ..turn.spec import RequestSpec, content_size
 from ..turn.state import TurnState
-from ..turn.uploads import file_hash
 
 if TYPE_CHECKING:
     from ..api.client import Client
 
-LARGEST_SOURCE = 700_000
-LARGEST_SOURCES = 1_400_000
-"""Bytes. As base64, these stay under the service's 1 MB for one inline source and 2 MB for all."""
 LARGEST_MASKED = 50_000_000
 """Bytes. A larger file is uploaded from the disk, and so cannot have a key in it masked."""
-
-
-def inline_source(target: str, data: bytes) -> Json:
-    return {
-        "type": "inline",
-        "target": target,
-        "content": base64.b64encode(mask(data)).decode(),
-        "encoding": "base64",
-    }
-
-
-def fit_inline(sizes: list[int]) -> bool:
-    return sum(sizes) <= LARGEST_SOURCES and max(sizes, default=0) <= LARGEST_SOURCE
 
 
 def expired(id: str) -> JobError:
@@ -48,7 +32,7 @@ def expired(id: str) -> JobError:
 async def prepare_sandbox(
     context: TurnContext, client: "Client", spec: RequestSpec, draft: Exchange, state: TurnState
 ) -> str | Json:
-    """The request's `environment`. In the recipe it lists files by hash; their content is in `recipe.files`."""
+    """The request's `environment`. The settings list files by hash; their content is in `spec.files`."""
     wanted, managed = spec.settings["environment"], AgentsApi(client, context.settings.retries)
     earlier = [held for held in draft.lineage()[-2::-1] if held.settings.get("agent") == spec.model]
     if earlier and earlier[0].environment and draft.input[0]["type"] == "function_result":
@@ -60,19 +44,24 @@ async def prepare_sandbox(
     if earlier:
         id = await _existing(managed, earlier, repositories)
     else:
-        sizes = [len(c) if isinstance(c, bytes) else c.stat().st_size for c in spec.files.values()]
-        fields = network | ({"sources": repositories} if repositories else {})
-        if fit_inline(sizes):
-            sources = repositories + [
-                inline_source(path, _read(c, hashes[path])) for path, c in spec.files.items()
+        fields = dict(network)
+        if fit_inline([content_size(content) for content in spec.files.values()]):
+            inline = [
+                inline_source(path, _read(content, hashes[path])) for path, content in spec.files.items()
             ]
-            return {"type": "remote"} | network | ({"sources": sources} if sources else {})
+            if repositories or inline:
+                fields["sources"] = repositories + inline
+            return {"type": "remote"} | fields
+        if repositories:
+            fields["sources"] = repositories
         id = await managed.new_environment(fields)
     for path, content in spec.files.items():
         state.wait(f"Uploading {path}")
         await managed.put(id, path, await asyncio.to_thread(_upload, content, hashes[path]))
     state.wait("")
-    return {"type": "remote", "environment_id": id} | network if network else id
+    if network:
+        return {"type": "remote", "environment_id": id} | network
+    return id
 
 
 async def _existing(managed: AgentsApi, earlier: list[Exchange], repositories: list[Json]) -> str:
@@ -88,7 +77,9 @@ async def _existing(managed: AgentsApi, earlier: list[Exchange], repositories: l
         if (await managed.environment(id)).get("status") == "expired":
             raise expired(id)
     except ServiceError as error:
-        raise (expired(id) if error.kind in ("missing", "denied") else error) from None
+        if error.kind in ("missing", "denied"):
+            raise expired(id) from None
+        raise
     return id
 
 
@@ -96,7 +87,9 @@ def _read(content: bytes | Path, sha256: str) -> bytes:
     """A job starts after its cell has ended, so a file may no longer be what the request's key names."""
     if isinstance(content, bytes):
         return content
-    data = content.read_bytes() if content.is_file() else b""
+    if not content.is_file():
+        raise _changed(content)
+    data = content.read_bytes()
     if hashlib.sha256(data).hexdigest() != sha256:
         raise _changed(content)
     return data

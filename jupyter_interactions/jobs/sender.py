@@ -1,7 +1,8 @@
 """Sends a job's request to run on the service, and journals its id so that it is never sent twice."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,13 @@ from ..api.accumulator import StreamAccumulator
 from ..api.retry import with_retries
 from ..errors import InteractionsError, JobError, ServiceError
 from ..journal.exchange import Exchange
-from ..journal.pending import Pending, PendingStore
+from ..journal.pending import Pending, PendingTable
 from ..steps import Json, answer_text, estimate_tokens
-from ..turn.budget import Reservation
-from ..turn.context import RequestSpec, TurnContext
-from ..turn.request import Delivery, request_body
+from ..turn.context import TurnContext
+from ..turn.sending import ModelRequest
+from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
+from .handle import JobHandle
 from .reader import JobReader
 from .sandbox import prepare_sandbox
 
@@ -27,38 +29,67 @@ MAY_BE_RUNNING = (
 )
 
 
-class BackgroundDelivery(Delivery):
-    def __init__(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
-        super().__init__(context, spec, draft, state)
-        assert context.handle
-        self._handle = handle = context.handle
-        self._store = PendingStore(context.replay.journal)
-        self._found = self._store.get(draft.key)
-        if self._found and spec.fresh and (self._found.lost or self._found.sending):
-            context.replay.keep_strays(dict.fromkeys(self._found.remotes, draft.endpoint))
-            self._found = None
-        self._pending = self._found or Pending(
-            draft.key, handle.id, handle.prompt, handle.notebook, handle.cell, handle.parent,
-            draft.endpoint, draft.settings, draft.input, draft.previous.id if draft.previous else None, bool(state.parent),
-        )  # fmt: skip
+@dataclass(frozen=True)
+class BackgroundSender:
+    """A job's sender: the service keeps each request running, and we follow it by its id."""
+
+    handle: JobHandle
+    table: PendingTable
+
+    def is_unfinished(self, key: str) -> bool:
+        return self.table.owner(key) is not None
+
+    async def send(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
+        request = ModelRequest(context, spec, draft, state, background=True)
+        await _BackgroundRequest(request, self.handle, self.table).run()
+
+
+class _BackgroundRequest:
+    """One request of a job, with its continuations."""
+
+    def __init__(self, request: ModelRequest, handle: JobHandle, table: PendingTable) -> None:
+        draft = request.draft
+        assert draft.key and draft.endpoint
+        self._request, self._handle, self._table = request, handle, table
+        found = table.get(draft.key)
+        if found and request.spec.fresh and (found.lost or found.sending):
+            request.context.replay.keep_strays(found.interaction_ids, draft.endpoint)
+            found = None
+        self._was_sent_earlier = found is not None
+        self._pending = found or Pending(
+            key=draft.key,
+            job=handle.id,
+            prompt=handle.prompt,
+            notebook=handle.notebook,
+            cell=handle.cell,
+            parent=handle.parent,
+            endpoint=draft.endpoint,
+            settings=draft.settings,
+            input=draft.input,
+            previous=draft.previous_id,
+            is_subagent=request.state.parent is not None,
+        )
         self._hop = 0
-        self._environment: Json = {}
+        """How many of its interactions have been read to their end."""
         self._creating: asyncio.Task[None] | None = None
         self._reader: JobReader | None = None
 
     async def run(self) -> None:
-        if self._found and self._found.sending:
+        request, pending = self._request, self._pending
+        if self._was_sent_earlier and pending.sending:
             raise JobError(MAY_BE_RUNNING)
         self._handle.stoppers.add(self._stop)
         try:
-            await super().run()
+            async with request.within_budget(self._wait_for_budget, is_running=self._was_sent_earlier):
+                await request.complete(self._start, self._post)
         except ServiceError:
-            if self.accumulator.done:  # it ended, badly
-                self._store.drop(self.draft.key)
+            if request.accumulator.done:  # it ended, badly
+                self._table.drop(pending.key)
             raise
         except JobError:
-            self._pending.lost = True
-            self._save() if self._pending.remotes else None
+            pending.lost = True
+            if pending.interaction_ids:
+                self._save()
             raise
         except asyncio.CancelledError:
             if not self._handle.detached:
@@ -67,105 +98,110 @@ class BackgroundDelivery(Delivery):
             raise
         finally:
             self._handle.stoppers.discard(self._stop)
-        self.draft.expires = None
-        self.draft.environment = self.draft.environment or self._pending.environment
+        request.draft.expires = None
+        request.draft.environment = request.draft.environment or pending.environment
 
-    def body(self, route: Json) -> Json:
-        return request_body(self.spec, route, background=True) | self._environment
-
-    def _reserve(self, reservation: Reservation) -> AbstractAsyncContextManager[None]:
-        def on_wait(reason: str) -> None:
-            self.state.wait(reason)
-            self._handle.accept()  # so that its cell need not wait
-
-        budget = self.context.budget
-        return budget.hold(reservation) if self._found else budget.reserve(reservation, on_wait)
-
-    async def _first_request(self, client: "Client") -> Json:
-        if self._found:
-            self.state.note("Reattached to the job that was started earlier; nothing was sent again.")
-            await self._request(client, {})
-            return {}
-        if "environment" in self.spec.settings:
-            sandbox = await prepare_sandbox(self.context, client, self.spec, self.draft, self.state)
-            self._environment = {"environment": sandbox}
-            self._pending.environment = sandbox if isinstance(sandbox, str) else sandbox.get("environment_id")
-        return await super()._first_request(client)
-
-    async def _request(self, client: "Client", body: Json) -> None:
-        settings, before = self.context.settings, estimate_tokens(self.accumulator.steps)
-        accumulator = (
-            StreamAccumulator() if self._hop else self.accumulator
-        )  # a reconnection may start a fold's steps again
-        if self._hop == len(self._pending.remotes):
-            await with_retries(
-                partial(self._send, client, body, accumulator), settings.retries, self.state.wait
-            )
+    def _wait_for_budget(self, reason: str) -> None:
+        self._request.state.wait(reason)
         self._handle.accept()
-        id = self._pending.remotes[self._hop]
-        self._reader = reader = JobReader(client, id, settings, self.state, self._changed)
-        accumulator.interaction.setdefault("id", id)
+
+    async def _start(self, client: "Client") -> Json:
+        request = self._request
+        if self._was_sent_earlier:
+            request.state.note("Reattached to the job that was started earlier; nothing was sent again.")
+            await self._post(client, {})
+            return {}
+        if "environment" in request.spec.settings:
+            sandbox = await prepare_sandbox(
+                request.context, client, request.spec, request.draft, request.state
+            )
+            request.extra_fields = {"environment": sandbox}
+            if isinstance(sandbox, str):
+                self._pending.environment = sandbox
+            else:
+                self._pending.environment = sandbox.get("environment_id")
+        return await request.send_by_best_route(client, self._post)
+
+    async def _post(self, client: "Client", body: Json) -> None:
+        """Send the body unless it has been sent, and read its answer."""
+        request, accumulator = self._request, self._request.accumulator
+        before = estimate_tokens(accumulator.steps)
+        if self._hop:  # a reconnection may start an accumulator's steps again
+            accumulator = StreamAccumulator()
+        if self._hop == len(self._pending.interaction_ids):
+            send = partial(self._send, client, body, accumulator)
+            await with_retries(send, request.context.settings.retries, request.state.wait)
+        self._handle.accept()
+        reader = self._start_reading(client, self._pending.interaction_ids[self._hop])
+        accumulator.interaction.setdefault("id", reader.id)
+        wanted = ["usage"]
+        if "environment" in request.spec.settings:
+            wanted.append("environment_id")
         try:
             await reader.follow(accumulator)
-            await reader.complete(
-                accumulator, "usage", *["environment_id"] * ("environment" in self.spec.settings)
-            )
+            await reader.complete(accumulator, *wanted)
         except asyncio.CancelledError:
-            self._account(before)
+            request.account(before)
             raise
         if accumulator.status == "idle" and answer_text(accumulator.steps):
             accumulator.interaction["status"] = "completed"
-        if accumulator is not self.accumulator:
-            self.accumulator.absorb(accumulator)
+        if accumulator is not request.accumulator:
+            request.accumulator.absorb(accumulator)
         self._hop, self._reader = self._hop + 1, None
-        self._changed()
-        self._account(before)
+        request.changed()
+        request.account(before)
+
+    def _start_reading(self, client: "Client", id: str) -> JobReader:
+        request = self._request
+        self._reader = JobReader(client, id, request.context.settings, request.state, request.changed)
+        return self._reader
 
     async def _send(self, client: "Client", body: Json, accumulator: StreamAccumulator) -> None:
         self._creating = asyncio.create_task(self._create(client, body, accumulator))
         await asyncio.shield(self._creating)  # a cancel must wait for the id, or the job would run unseen
 
     async def _create(self, client: "Client", body: Json, accumulator: StreamAccumulator) -> None:
-        pending = self._pending
+        request, pending = self._request, self._pending
         pending.sending = True
         self._save()
         try:
-            await client.create(body, accumulator, self._changed, self.timeout)
+            await client.create(body, accumulator, request.changed, request.timeout)
         except ServiceError as error:
             if error.kind in ("stalled", "cut"):
                 raise JobError(MAY_BE_RUNNING) from None
             pending.sending = False
-            self._save() if pending.remotes else self._store.drop(pending.key)
+            if pending.interaction_ids:
+                self._save()
+            else:
+                self._table.drop(pending.key)
             raise
-        if not accumulator.interaction.get("id"):
+        id = accumulator.interaction.get("id")
+        if not id:
             raise JobError(MAY_BE_RUNNING)
-        pending.remotes.append(accumulator.interaction["id"])
-        pending.sending, pending.environment = (
-            False,
-            accumulator.interaction.get("environment_id", pending.environment),
-        )
-        self._reader = JobReader(
-            client, pending.remotes[-1], self.context.settings, self.state, self._changed
-        )
+        pending.interaction_ids.append(id)
+        pending.sending = False
+        pending.environment = accumulator.interaction.get("environment_id", pending.environment)
+        self._start_reading(client, id)
         if not self._save():
-            self.state.note(f"The job's id could not be journalled. It is {pending.remotes[-1]}.")
+            request.state.note(f"The job's id could not be journalled. It is {id}.")
 
     def _save(self) -> bool:
         """An embedded server ends with its kernel, so there is nothing to reattach to."""
-        return self.spec.endpoint.embedded or self._store.put(self._pending, self.context.replay.owner)
+        request = self._request
+        return request.spec.endpoint.embedded or self._table.put(self._pending, request.context.replay.owner)
 
     async def _stop(self) -> bool:
         if self._creating:
             await asyncio.wait([self._creating])
         if reader := self._reader:
-            if not await cancel_remote(reader):
+            if not await cancel_on_service(reader):
                 return False
             self._reader = None
-            self._store.drop(self.draft.key)
+            self._table.drop(self._pending.key)
         return True
 
 
-async def cancel_remote(reader: JobReader) -> bool:
+async def cancel_on_service(reader: JobReader) -> bool:
     """False if it had finished by itself. Raises `JobError` if it is still running."""
     try:
         await with_retries(partial(reader.client.cancel, reader.id), min(2, reader.settings.retries))

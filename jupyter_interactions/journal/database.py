@@ -16,11 +16,14 @@ from ..errors import StorageError
 from .formats import JOURNAL, Format
 
 LOCK_SECONDS = 20
+_NOT_WRITTEN = "The journal cannot be written"
 Statement = tuple[str, Sequence[Any]]
 T = TypeVar("T")
 
 
 class Database:
+    """One SQLite file, opened when it is first needed. Any thread may use it."""
+
     def __init__(self, folder: Path, format: Format = JOURNAL) -> None:
         self.folder = folder
         self.path = folder / format.file
@@ -64,6 +67,7 @@ class Database:
                 for statement in self._backlog:
                     connection.execute(*statement)
             self._backlog.clear()
+            self.problems[:] = [text for text in self.problems if not text.startswith(_NOT_WRITTEN)]
             return True
 
         with self.lock:

@@ -1,115 +1,130 @@
 """One request to the model with its answer. A turn is one exchange, or several if tools are called."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Literal, NamedTuple
 
-from ..steps import Json, Usage, digest, model_output, text_block, text_in, user_input
+from ..steps import Json, Usage, digest
 
 NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
 """Stands for a tool's result, of which a recording holds only a digest."""
 
+AnswerStatus = Literal["completed", "requires_action", "incomplete"]
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Exchange:
+    """A request, its answer, and the exchange before it. One that has no answer yet is called a draft."""
+
     previous: "Exchange | None"
     input: list[Json]
-    endpoint: str = ""
+    endpoint: str | None = None
+    """The endpoint's identity. None for a subagent's report, which no one endpoint was asked for."""
     settings: Json = field(default_factory=dict)
-    """The request's body, without its input, parent and delivery."""
-    key: str = ""
-    """Hashes all that could change the answer. Empty for an exchange that is never replayed."""
-    id: str = ""
-    """Hashes the key and the answer, and so the whole conversation up to here."""
+    """The request's body, without its input, parent and way of delivery."""
+    key: str | None = None
+    """Hashes all that could change the answer. None for an exchange that is never replayed."""
+    id: str = field(init=False)
+    """Hashes the key and the answer, and so the whole conversation up to here. A draft has none."""
     steps: list[Json] = field(default_factory=list)
-    status: str = "completed"
+    status: AnswerStatus = "completed"
     model: str = ""
     source: str = ""
     """Who answered: empty for Google, else `scripted`, `local NAME` or `via HOST`."""
     usage: Usage = field(default_factory=Usage)
     cost: float | None = 0.0
+    """None if the price is not known."""
     seconds: float = 0.0
     created: float = 0.0
     expires: float | None = None
-    remote: str | None = None
+    interaction_id: str | None = None
     """The server's id, if the server stores it."""
     environment: str | None = None
+    """The id of a managed agent's sandbox."""
+
+    @property
+    def previous_id(self) -> str | None:
+        return id_of(self.previous)
 
     def seal(self) -> "Exchange":
-        self.id = digest(self.key or [self.previous and self.previous.id, self.input], self.steps)
+        """Give it its id, once the answer is whole."""
+        self.id = digest(self.key or [self.previous_id, self.input], self.steps)
         return self
 
     def moved_to(self, previous: "Exchange | None") -> "Exchange":
         """The same words after another history. No server holds that conversation yet."""
-        return replace(self, previous=previous, key="", remote=None).seal()
+        return replace(self, previous=previous, key=None, interaction_id=None).seal()
 
     def lineage(self, since: "Exchange | None" = None) -> list["Exchange"]:
         """The exchanges after `since`, oldest first, ending with this one."""
-        found = []
-        exchange: Exchange | None = self
-        while exchange is not None and not (since and exchange.id == since.id):
-            found.append(exchange)
-            exchange = exchange.previous
+        if since and getattr(self, "id", None) == since.id:
+            return []
+        found = [self]
+        while (previous := found[-1].previous) and previous.id != id_of(since):
+            found.append(previous)
         return found[::-1]
 
     def history(self, since: "Exchange | None" = None) -> list[Json]:
         """The steps before this exchange, then its input."""
-        earlier = self.lineage(since)[:-1]
-        return [step for exchange in earlier for step in (*exchange.input, *exchange.steps)] + self.input
+        steps: list[Json] = []
+        for exchange in self.lineage(since)[:-1]:
+            steps += exchange.input + exchange.steps
+        return steps + self.input
+
+    def answer_json(self) -> Json:
+        """The answer as the journal and recordings hold it."""
+        usage = self.usage
+        return {
+            "steps": self.steps,
+            "status": self.status,
+            "model": self.model,
+            "source": self.source,
+            "usage": {
+                "input": usage.input,
+                "cached": usage.cached,
+                "thought": usage.thought,
+                "output": usage.output,
+            },
+            "cost": self.cost,
+            "seconds": self.seconds,
+            "created": self.created,
+            "expires": self.expires,
+            "environment": self.environment,
+        }
+
+    def take_answer(self, stored: "StoredAnswer") -> "Exchange":
+        answer = stored.answer
+        self.key = stored.key
+        self.id = stored.id
+        self.interaction_id = stored.interaction_id
+        self.steps = answer["steps"]
+        self.status = answer["status"]
+        self.model = answer["model"]
+        self.source = answer["source"]
+        self.usage = Usage(**answer["usage"])
+        self.cost = answer["cost"]
+        self.seconds = answer["seconds"]
+        self.created = answer["created"]
+        self.expires = answer.get("expires")
+        self.environment = answer.get("environment")
+        return self
 
 
-ANSWER_FIELDS = (
-    "steps",
-    "status",
-    "model",
-    "source",
-    "usage",
-    "cost",
-    "seconds",
-    "created",
-    "expires",
-    "environment",
-)
+class StoredAnswer(NamedTuple):
+    """What a key replays. It is left as JSON, since a run over rows reads a great many."""
+
+    key: str | None
+    id: str
+    interaction_id: str | None
+    answer: Json
+    is_recorded: bool = False
+    """Whether it comes from a recording."""
 
 
-def answer_of(exchange: Exchange) -> Json:
-    """The answer's fields as JSON, as the journal and recordings hold them."""
-    usage = exchange.usage
-    counts = {"input": usage.input, "cached": usage.cached, "thought": usage.thought, "output": usage.output}
-    return {name: getattr(exchange, name) for name in ANSWER_FIELDS} | {"usage": counts}
-
-
-def take_answer(exchange: Exchange, answer: Json) -> None:
-    for name in ANSWER_FIELDS:
-        setattr(exchange, name, Usage(**answer[name]) if name == "usage" else answer.get(name))
+def id_of(exchange: Exchange | None) -> str | None:
+    if exchange is None:
+        return None
+    return exchange.id
 
 
 def lacks_results(steps: list[Json]) -> bool:
     return any(step.get("result") == NOT_KEPT for step in steps)
-
-
-def as_text(history: list[Json], keep_media: bool) -> list[Json]:
-    """The conversation in words alone, for a model that refuses its signatures, calls or media."""
-    plain: list[Json] = []
-
-    def add(step: Json) -> None:
-        if plain and plain[-1]["type"] == step["type"]:
-            plain[-1]["content"] += step["content"]
-        elif step["content"]:
-            plain.append(step)
-
-    def words(block: Json) -> Json:
-        return block if keep_media or block["type"] == "text" else text_block(f"[{block['type']} left out]")
-
-    last_prompt = max(number for number, step in enumerate(history) if step["type"] == "user_input")
-    for number, step in enumerate(history):
-        kind = step["type"]
-        content: Any = step.get("content") or []
-        if kind == "user_input":
-            add(user_input(*(content if number == last_prompt else map(words, content))))
-        elif kind == "model_output" and (text := text_in(content)):
-            add(model_output(text))
-        elif kind == "function_call":
-            add(model_output(f"[Called {step.get('name')} with {text_in(step.get('arguments'))}]"))
-        elif kind == "function_result":
-            add(user_input(text_block(f"[Result of {step.get('name')}]\n{text_in(step.get('result'))}")))
-    return plain

@@ -2,21 +2,24 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import StorageError
 from ..masking import mask
 from ..steps import Json
 from .database import Database, Statement
-from .exchange import Exchange, answer_of, take_answer
+from .exchange import Exchange, StoredAnswer
 from .ownership import Owner
 
 BLOB_LENGTH = 2048
+_KEYS_IN_A_QUERY = 500
 _NEXT_RANK = "(SELECT coalesce(max(rank), 0) + 1 FROM exchanges WHERE key = ?2)"
 
 
 class Journal:
+    """A folder's stored exchanges. The classes for the other tables reach the file through it."""
+
     def __init__(self, database: Database) -> None:
         self.database = database
 
@@ -26,95 +29,109 @@ class Journal:
         def shrink(item: Any) -> Any:
             if isinstance(item, str) and len(item) >= BLOB_LENGTH:
                 return {"$blob": _blob(json.dumps(item), writes)}
-            if isinstance(item, dict):
-                shrunk = {name: shrink(part) for name, part in item.items()}
-                return {"$literal": list(shrunk.items())} if "$blob" in item or "$literal" in item else shrunk
-            return [shrink(part) for part in item] if isinstance(item, list) else item
+            if isinstance(item, list):
+                return [shrink(part) for part in item]
+            if not isinstance(item, dict):
+                return item
+            shrunk = {name: shrink(part) for name, part in item.items()}
+            if "$blob" in item or "$literal" in item:
+                return {"$literal": list(shrunk.items())}
+            return shrunk
 
         return json.dumps(shrink(mask(value)), separators=(",", ":"))
 
     def unpack(self, text: str) -> Any:
         def restore(item: Json) -> Any:
-            if "$blob" in item:
-                rows = self.database.read("SELECT data FROM blobs WHERE hash = ?", item["$blob"])
-                if not rows:
-                    raise StorageError(
-                        "A part of this conversation is missing from the journal.\nUse --fresh."
-                    )
-                return json.loads(rows[0][0])
-            return dict(item["$literal"]) if "$literal" in item else item
+            if "$literal" in item:
+                return dict(item["$literal"])
+            if "$blob" not in item:
+                return item
+            rows = self.database.read("SELECT data FROM blobs WHERE hash = ?", item["$blob"])
+            if not rows:
+                raise StorageError("A part of this conversation is missing from the journal.\nUse --fresh.")
+            return json.loads(rows[0][0])
 
-        return json.loads(text, object_hook=restore) if '{"$' in text else json.loads(text)
+        if '{"$' in text:
+            return json.loads(text, object_hook=restore)
+        return json.loads(text)
 
-    def add(self, exchange: Exchange, owner: Owner, *, replayable: bool = True) -> list[Statement]:
-        """The statements that store an exchange; if replayable, as the one that its key replays."""
+    def add(self, exchanges: Sequence[Exchange], owner: Owner) -> bool:
+        """Store them, each as the one that its key replays. False if the journal cannot be written now."""
         writes: list[Statement] = []
-        settings = json.dumps({"$blob": _blob(json.dumps(mask(exchange.settings)), writes)})
-        row = (
-            exchange.id,
-            exchange.key if replayable else "",
-            exchange.previous and exchange.previous.id,
-            str(owner),
-            exchange.endpoint,
-            exchange.remote,
-            settings,
-            self.pack(exchange.input, writes),
-            self.pack(answer_of(exchange), writes),
-        )
-        verb = "REPLACE" if replayable else "IGNORE"
-        sql = f"INSERT OR {verb} INTO exchanges VALUES (?1, ?2, {_NEXT_RANK}, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
-        return [*writes, (sql, row)]
+        for exchange in exchanges:
+            self._insert(exchange, owner, exchange.key, writes)
+            writes.append(("DELETE FROM pending WHERE key = ?", (exchange.key,)))
+        return self.database.write(*writes)
 
-    def answers(self, keys: Sequence[str]) -> Iterator[tuple[str, str, str | None, Json]]:
-        """Key, id, server's id and answer, for each of the keys that has one."""
-        for start in range(0, len(keys), 500):
-            batch = keys[start : start + 500]
-            marks = ",".join("?" * len(batch))
+    def add_as_history(self, exchange: Exchange, owner: Owner) -> None:
+        """Store it so that later turns can continue it. It does not replay."""
+        writes: list[Statement] = []
+        self._insert(exchange, owner, None, writes)
+        self.database.write(*writes)
+
+    def add_strays(self, interactions: Mapping[str, str], owner: Owner) -> None:
+        """Note what the server stores and no exchange names, each with its endpoint, for `%chain forget`."""
+        sql = "INSERT OR IGNORE INTO strays VALUES (?, ?, ?)"
+        if interactions:
+            self.database.write(*[(sql, (id, endpoint, str(owner))) for id, endpoint in interactions.items()])
+
+    def answers(self, keys: Sequence[str]) -> Iterator[StoredAnswer]:
+        """For each of the keys that has one."""
+        for start in range(0, len(keys), _KEYS_IN_A_QUERY):
+            some = keys[start : start + _KEYS_IN_A_QUERY]
+            marks = ",".join("?" for _ in some)
             sql = f"SELECT key, id, remote, answer, max(rank) FROM exchanges WHERE key IN ({marks}) GROUP BY key"
-            for key, id, remote, answer, _ in self.database.read(sql, *batch):
-                yield key, id, remote, self.unpack(answer)
+            for key, id, interaction_id, answer, _ in self.database.read(sql, *some):
+                yield StoredAnswer(key, id, interaction_id, self.unpack(answer))
 
-    def remote(self, id: str) -> str | None:
-        rows = self.database.read("SELECT remote FROM exchanges WHERE id = ?", id)
-        return rows[0][0] if rows else None
+    def interaction_id(self, id: str) -> str | None:
+        for (interaction_id,) in self.database.read(
+            "SELECT remote FROM exchanges WHERE id = ? AND remote NOT NULL", id
+        ):
+            return str(interaction_id)
+        return None
 
     def notebook_of(self, id: str) -> str | None:
         """The notebook that first stored an exchange."""
-        rows = self.database.read("SELECT owner FROM exchanges WHERE id = ?", id)
-        return Owner.parse(rows[0][0]).notebook if rows else None
+        for (owner,) in self.database.read("SELECT owner FROM exchanges WHERE id = ?", id):
+            return Owner.parse(owner).notebook
+        return None
 
     def latest_with_keys(self, keys: Sequence[str]) -> list[Exchange]:
         """The exchanges that these keys replay, newest first, without their history."""
         found = []
-        for key, id, _, answer in self.answers(keys):
-            ((input,),) = self.database.read("SELECT input FROM exchanges WHERE id = ?", id)
-            found.append(Exchange(None, self.unpack(input), key=key, id=id, created=answer["created"]))
+        for stored in self.answers(keys):
+            for (input,) in self.database.read("SELECT input FROM exchanges WHERE id = ?", stored.id):
+                found.append(Exchange(None, self.unpack(input)).take_answer(stored))
         return sorted(found, key=lambda exchange: -exchange.created)
 
     def load(self, id: str | None, known: dict[str, Exchange]) -> Exchange | None:
         """An exchange with all before it, which are added to `known`. Raises `LookupError` if one is gone."""
+        sql = (
+            "SELECT id, previous, key, endpoint, remote, settings, input, answer FROM exchanges WHERE id = ?"
+        )
         rows = []
         while id is not None and id not in known:
-            sql = "SELECT id, previous, key, endpoint, remote, settings, input, answer FROM exchanges WHERE id = ?"
             rows.append(self.database.read(sql, id)[0])
             id = rows[-1][1]
-        exchange = known[id] if id else None
-        for id, _, key, endpoint, remote, settings, input, answer in reversed(rows):
-            exchange = Exchange(
-                exchange, self.unpack(input), endpoint, self.unpack(settings), key, id, remote=remote
+        exchange = None
+        if id is not None:
+            exchange = known[id]
+        for id, _, key, endpoint, interaction_id, settings, input, answer in reversed(rows):
+            exchange = Exchange(exchange, self.unpack(input), endpoint or None, self.unpack(settings))
+            known[id] = exchange.take_answer(
+                StoredAnswer(key or None, id, interaction_id, self.unpack(answer))
             )
-            take_answer(exchange, self.unpack(answer))
-            known[exchange.id] = exchange
         return exchange
 
-    def requests_after(self, previous: str | None) -> list[Json]:
-        """The latest requests that continue an exchange."""
+    def requests_after(self, previous: str | None) -> list[Exchange]:
+        """The latest requests that continue an exchange, as drafts."""
         sql = (
             "SELECT endpoint, settings, input FROM exchanges WHERE previous IS ? AND key != '' "
             "ORDER BY rowid DESC LIMIT 200"
         )
         return [
-            {"endpoint": endpoint, "settings": self.unpack(settings), "input": self.unpack(input)}
+            Exchange(None, self.unpack(input), endpoint, self.unpack(settings))
             for endpoint, settings, input in self.database.read(sql, previous)
         ]
 
@@ -124,7 +141,24 @@ class Journal:
         self.database.write(*[(sql, (id,)) for id in ids])
 
     def retire(self, ids: list[str]) -> None:
+        """Keep these as history, and replay them no more."""
         self.database.write(*[("UPDATE exchanges SET key = '' WHERE id = ?", (id,)) for id in ids])
+
+    def _insert(self, exchange: Exchange, owner: Owner, key: str | None, writes: list[Statement]) -> None:
+        row = (
+            exchange.id,
+            key or "",
+            exchange.previous_id,
+            str(owner),
+            exchange.endpoint or "",
+            exchange.interaction_id,
+            json.dumps({"$blob": _blob(json.dumps(mask(exchange.settings)), writes)}),
+            self.pack(exchange.input, writes),
+            self.pack(exchange.answer_json(), writes),
+        )
+        conflict = "REPLACE" if key else "IGNORE"
+        sql = f"INSERT OR {conflict} INTO exchanges VALUES (?1, ?2, {_NEXT_RANK}, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
+        writes.append((sql, row))
 
 
 def _blob(data: str, writes: list[Statement]) -> str:

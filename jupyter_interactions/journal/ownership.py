@@ -17,6 +17,10 @@ def is_unnamed(notebook: str) -> bool:
     return not notebook or notebook.startswith(_UNNAMED)
 
 
+ROWS = "rows"
+"""The chain's name under which `--map` keeps its answers, apart from any conversation."""
+
+
 @dataclass(frozen=True)
 class Owner:
     notebook: str

@@ -2,10 +2,7 @@
 
 import json
 import time
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 from ..steps import Json
 from .database import Statement
@@ -14,42 +11,24 @@ from .ownership import Owner, is_unnamed
 
 
 @dataclass
-class JobHandle:
-    """A job, as its requests see it."""
-
-    id: str
-    prompt: str
-    notebook: str = ""
-    cell: str = ""
-    parent: str | None = None
-    """The turn that it continues."""
-    accepted: Future[None] = field(default_factory=Future)
-    """Done once the service has taken the job, or the job has ended."""
-    stoppers: set[Callable[[], Awaitable[bool]]] = field(default_factory=set)
-    """One for each running request: cancels it, or gives False if it has just finished."""
-    detached: bool = False
-    """Set as the kernel closes: the requests are then left to run."""
-
-    def accept(self) -> None:
-        if not self.accepted.done():
-            self.accepted.set_result(None)
-
-
-@dataclass
 class Pending:
+    """A job's request, with all that a later kernel needs to follow it."""
+
     key: str
     job: str
     prompt: str
     notebook: str
-    cell: str
+    cell: str | None
     parent: str | None
+    """The turn that the job continues."""
     endpoint: str
     settings: Json
     input: list[Json]
     previous: str | None
-    helper: bool
-    """Whether it is a subagent's request, and so not the job's answer."""
-    remotes: list[str] = field(default_factory=list)
+    """The exchange that this request continues."""
+    is_subagent: bool
+    """A subagent's request is not the job's answer."""
+    interaction_ids: list[str] = field(default_factory=list)
     """The service's id for the request, and for each continuation."""
     sending: bool = True
     """Whether a request is on its way whose id is not known."""
@@ -58,8 +37,51 @@ class Pending:
     environment: str | None = None
     started: float = field(default_factory=time.time)
 
+    def to_json(self) -> Json:
+        return {
+            "key": self.key,
+            "job": self.job,
+            "prompt": self.prompt,
+            "notebook": self.notebook,
+            "cell": self.cell or "",
+            "parent": self.parent,
+            "endpoint": self.endpoint,
+            "settings": self.settings,
+            "input": self.input,
+            "previous": self.previous,
+            "helper": self.is_subagent,
+            "remotes": self.interaction_ids,
+            "sending": self.sending,
+            "lost": self.lost,
+            "environment": self.environment,
+            "started": self.started,
+        }
 
-class PendingStore:
+    @classmethod
+    def from_json(cls, data: Json) -> "Pending":
+        return cls(
+            key=data["key"],
+            job=data["job"],
+            prompt=data["prompt"],
+            notebook=data["notebook"],
+            cell=data["cell"] or None,
+            parent=data["parent"],
+            endpoint=data["endpoint"],
+            settings=data["settings"],
+            input=data["input"],
+            previous=data["previous"],
+            is_subagent=data["helper"],
+            interaction_ids=data["remotes"],
+            sending=data["sending"],
+            lost=data["lost"],
+            environment=data["environment"],
+            started=data["started"],
+        )
+
+
+class PendingTable:
+    """The journal's unanswered requests, by key."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
@@ -70,23 +92,21 @@ class PendingStore:
         where = "WHERE json_extract(data, '$.job') NOT IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         return self._load(where, json.dumps(jobs))
 
-    def of_cell(self, notebook: str, cell: str) -> list[Pending]:
+    def of_cell(self, notebook: str, cell: str | None) -> list[Pending]:
         return [
             pending
-            for pending in self._load("WHERE json_extract(data, '$.cell') = ?", cell)
+            for pending in self._load("WHERE json_extract(data, '$.cell') = ?", cell or "")
             if pending.notebook == notebook or (is_unnamed(notebook) and is_unnamed(pending.notebook))
         ]
 
     def owner(self, key: str) -> Owner | None:
-        with suppress(IndexError):
-            return Owner.parse(
-                self._journal.database.read("SELECT owner FROM pending WHERE key = ?", key)[0][0]
-            )
+        for (owner,) in self._journal.database.read("SELECT owner FROM pending WHERE key = ?", key):
+            return Owner.parse(owner)
         return None
 
     def put(self, pending: Pending, owner: Owner) -> bool:
         writes: list[Statement] = []
-        row = (pending.key, str(owner), self._journal.pack(asdict(pending), writes))
+        row = (pending.key, str(owner), self._journal.pack(pending.to_json(), writes))
         return self._journal.database.write(*writes, ("INSERT OR REPLACE INTO pending VALUES (?, ?, ?)", row))
 
     def drop(self, key: str) -> None:
@@ -94,4 +114,4 @@ class PendingStore:
 
     def _load(self, clause: str, *values: str) -> list[Pending]:
         rows = self._journal.database.read(f"SELECT data FROM pending {clause}", *values)
-        return [Pending(**self._journal.unpack(data)) for (data,) in rows]
+        return [Pending.from_json(self._journal.unpack(data)) for (data,) in rows]

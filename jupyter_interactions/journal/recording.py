@@ -8,66 +8,78 @@ from typing import Any
 
 from ..errors import StorageError
 from ..masking import mask
-from ..steps import Json, Usage, clip, digest, text_in
-from .exchange import Exchange, answer_of
+from ..steps import Json, clip, digest, text_in
+from .exchange import Exchange
 
 FORMAT = "jupyter-interactions recording"
 VERSION = 1
 LARGEST = 500_000_000
+_SHOWN_SETTINGS = ("model", "agent", "generation_config", "agent_config", "service_tier")
+_LINE_START = '{"request": '
+_NOT_RECORDED = {"expires": None, "environment": None}
+"""A recording does not expire, and a sandbox is only its owner's."""
 
 
-def outline(endpoint: str, settings: Json, input: list[Json], private: bool = False) -> Json:
+def short_digest(value: Any) -> str:
+    return digest(value)[:12]
+
+
+def outline(request: Exchange, private: bool = False) -> Json:
     """A request in brief: the prompt, and hashes of whatever could be large or could name a local path."""
-    last = input[-1]
-    blocks = last["content"] if last["type"] == "user_input" else []
+    blocks = []
+    if request.input[-1]["type"] == "user_input":
+        blocks = request.input[-1]["content"]
     prompt = mask(text_in(blocks[-1:]))
-    brief = {
-        "prompt": "#" + digest(prompt)[:12] if private else prompt[:2000],
-        "attachments": [digest(block)[:12] for block in blocks[:-1]],
-        "tool results": [digest(step)[:12] for step in input if step["type"] == "function_result"],
-        "endpoint": endpoint,
+    if private:
+        prompt = "#" + short_digest(prompt)
+    brief: Json = {
+        "prompt": prompt[:2000],
+        "attachments": [short_digest(block) for block in blocks[:-1]],
+        "tool results": [short_digest(step) for step in request.input if step["type"] == "function_result"],
+        "endpoint": request.endpoint,
     }
-    for name, value in settings.items():
-        shown = name in ("model", "agent", "generation_config", "agent_config", "service_tier")
-        brief[name] = value if shown else "#" + digest(value)[:12]
+    for name, value in request.settings.items():
+        if name in _SHOWN_SETTINGS:
+            brief[name] = value
+        else:
+            brief[name] = "#" + short_digest(value)
     return {name: value for name, value in brief.items() if value}
 
 
 def differences(wanted: Json, held: Json) -> list[str]:
+    """The parts in which two outlines differ, in words."""
+
     def describe(name: str) -> str:
         label, before = name.replace("_", " "), held.get(name)
-        hidden = isinstance(before, list) or str(before).startswith("#") or before is None
-        return f"the {label}" + (
-            "" if hidden else f" (it was {clip(json.dumps(before, ensure_ascii=False), 80)})"
-        )
+        if before is None or isinstance(before, list) or str(before).startswith("#"):
+            return f"the {label}"
+        return f"the {label} (it was {clip(json.dumps(before, ensure_ascii=False), 80)})"
 
     return [describe(name) for name in wanted | held if wanted.get(name) != held.get(name)]
 
 
 class Recording:
+    """A recording's file, read whole. New answers are appended to it."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.entries: dict[str, Json] = {}
+        self.lines: dict[str, Json] = {}
         """By key. A later line replaces an earlier one."""
         self.left: dict[str, float] = {}
-        """The fingerprints in which tools left files, each with the time of the latest."""
-        self._keys_after: dict[str | None, list[str]] = {}
+        """The fingerprints with which tools left files, each with the time of the latest."""
         self.cut_lines = 0
-        try:
-            if path.exists() and path.stat().st_size > LARGEST:
-                raise self._refusal("is larger than 500 MB", "Record each lesson in a file of its own.")
-            text = path.read_text("utf-8-sig", errors="replace") if path.exists() else ""
-        except OSError as error:
-            raise self._refusal(f"cannot be read ({error.strerror})", "Check its path.") from None
-        lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-        if lines:
-            self._check_header(lines[0][1])
-        for number, line in lines[1:]:
-            self._take(number, line)
+        self._keys_after: dict[str | None, list[str]] = {}
+        has_header = False
+        for number, text in enumerate(self._read().split("\n"), 1):
+            if text.strip() and has_header:
+                self._take(number, text.strip())
+            elif text.strip():
+                self._check_header(_load(text))
+                has_header = True
 
     def after(self, exchange: str) -> list[Json]:
         """The lines that carry tool results back to an exchange, latest first."""
-        lines = (self.entries[key] for key in reversed(self._keys_after.get(exchange, ())))
+        lines = (self.lines[key] for key in reversed(self._keys_after.get(exchange, ())))
         return [line for line in lines if "tool results" in line["request"]]
 
     def add(
@@ -76,39 +88,51 @@ class Recording:
         """Append the exchanges that the file lacks. Raises `OSError`."""
         new: list[Json] = [
             {
-                "request": outline(exchange.endpoint, exchange.settings, exchange.input, private),
-                "answer": answer_of(exchange) | {"expires": None, "environment": None},
+                "request": outline(exchange, private),
+                "answer": exchange.answer_json() | _NOT_RECORDED,
                 "key": exchange.key,
-                "previous": exchange.previous and exchange.previous.id,
+                "previous": exchange.previous_id,
                 "id": exchange.id,
                 **about_calls(exchange),
             }
             for exchange in exchanges
-            if self.entries.get(exchange.key, {}).get("id") != exchange.id
+            if exchange.key and self.lines.get(exchange.key, {}).get("id") != exchange.id
         ]
-        if not new:
-            return
+        if new:
+            self._append([json.dumps(mask(line), ensure_ascii=False) for line in new])
+        for line in new:
+            self._index(line)
+
+    def _read(self) -> str:
+        try:
+            if not self.path.exists():
+                return ""
+            if self.path.stat().st_size > LARGEST:
+                raise self._refusal("is larger than 500 MB", "Record each lesson in a file of its own.")
+            return self.path.read_text("utf-8-sig", errors="replace")
+        except OSError as error:
+            raise self._refusal(f"cannot be read ({error.strerror})", "Check its path.") from None
+
+    def _append(self, texts: list[str]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with self.path.open("a+b") as file:
-            lines = [json.dumps(mask(entry), ensure_ascii=False) for entry in new]
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
             if size < 64 and not file.read().decode("utf-8-sig", "replace").strip():
-                lines.insert(0, json.dumps({"format": FORMAT, "version": VERSION}))
-            elif file.seek(size - 1) and file.read(1) != b"\n":
-                lines.insert(0, "")
-            file.write("\n".join([*lines, ""]).encode(errors="backslashreplace"))
-        for entry in new:
-            self._index(entry)
+                texts.insert(0, json.dumps({"format": FORMAT, "version": VERSION}))
+            else:
+                file.seek(size - 1)
+                if file.read(1) != b"\n":
+                    texts.insert(0, "")
+            file.write("\n".join([*texts, ""]).encode(errors="backslashreplace"))
 
-    def _index(self, entry: Json) -> None:
-        self.entries[entry["key"]] = entry
-        self._keys_after.setdefault(entry.get("previous"), []).append(entry["key"])
-        for fingerprint in entry.get("left", ()):
-            self.left[fingerprint] = max(self.left.get(fingerprint, 0), entry["answer"]["created"])
+    def _index(self, line: Json) -> None:
+        self.lines[line["key"]] = line
+        self._keys_after.setdefault(line.get("previous"), []).append(line["key"])
+        for fingerprint in line.get("left", ()):
+            self.left[fingerprint] = max(self.left.get(fingerprint, 0), line["answer"]["created"])
 
-    def _check_header(self, line: str) -> None:
-        header = _load(line)
+    def _check_header(self, header: Any) -> None:
         if (
             not isinstance(header, dict)
             or header.get("format") != FORMAT
@@ -121,51 +145,30 @@ class Recording:
             cause = f"has format {header['version']}, and this release reads format {VERSION}"
             raise self._refusal(cause, "Upgrade jupyter-interactions.")
 
-    def _take(self, number: int, line: str) -> None:
-        entry = _load(line)
-        if entry is None and line.startswith('{"request": '[: len(line)]):  # a writer was stopped in mid-line
+    def _take(self, number: int, text: str) -> None:
+        from .recording_line import is_whole  # Pydantic loads only if there is a recording
+
+        line = _load(text)
+        if line is None and text.startswith(_LINE_START[: len(text)]):  # a writer was stopped in mid-line
             self.cut_lines += 1
-        elif isinstance(entry, dict) and entry.get("format") == FORMAT:  # two recordings were joined
+        elif isinstance(line, dict) and line.get("format") == FORMAT:  # two recordings were joined
             self._check_header(line)
-        elif _is_whole(entry):
-            entry["answer"] |= {"expires": None, "environment": None}
-            self._index(entry)
-        else:
-            cause = (
-                "a merge conflict's marker" if line.startswith(("<<<<", "====", ">>>>")) else "not an answer"
+        elif is_whole(line):
+            line["answer"] |= _NOT_RECORDED
+            self._index(line)
+        elif text.startswith(("<<<<", "====", ">>>>")):
+            raise self._refusal(
+                f"is damaged: line {number} is a merge conflict's marker", "Remove that line."
             )
-            raise self._refusal(f"is damaged: line {number} is {cause}", "Remove that line.")
+        else:
+            raise self._refusal(f"is damaged: line {number} is not an answer", "Remove that line.")
 
     def _refusal(self, cause: str, remedy: str) -> StorageError:
         return StorageError(f"{self.path.name} {cause}. It was left untouched.\n{remedy}")
 
 
-def _load(line: str) -> Any:
+def _load(text: str) -> Any:
     try:
-        return json.loads(line)
+        return json.loads(text)
     except (ValueError, RecursionError):
         return None
-
-
-def _is_whole(entry: Any) -> bool:
-    try:
-        answer = entry["answer"]
-        texts = [entry["key"], entry["id"], answer["status"], answer["model"], answer["source"]]
-        texts += [step["type"] for step in answer["steps"]]
-        texts += [block.get("text", "") for step in answer["steps"] for block in step.get("content") or ()]
-        texts += [
-            entry.get("previous") or "",
-            *entry["request"].get("tool results", ()),
-            *entry.get("left", ()),
-        ]
-        texts += [
-            fingerprint for fingerprints in entry.get("saw", {}).values() for fingerprint in fingerprints
-        ]
-        numbers = [Usage(**answer["usage"]).total, answer["cost"] or 0, answer["created"], answer["seconds"]]
-        return (
-            isinstance(entry["request"], dict)
-            and all(isinstance(text, str) for text in texts)
-            and all(isinstance(number, int | float) for number in numbers)
-        )
-    except (KeyError, TypeError, AttributeError):
-        return False

@@ -1,24 +1,23 @@
-"""Replay: the journal and the recording, as the turn loop uses them."""
+"""Finds and keeps answers, in the journal and the recording. It serves turns, rows, subagents and jobs alike."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..errors import OfflineError
-from ..steps import Json, digest
-from ..turn.context import RequestSpec
-from ..turn.state import TurnState
+from ..steps import Json
 from .calls import CallLog
-from .database import Statement
-from .exchange import NOT_KEPT, Exchange, answer_of, lacks_results, take_answer
+from .exchange import NOT_KEPT, Exchange, StoredAnswer, lacks_results
 from .exchanges import Journal
 from .ownership import Owner
-from .recording import Recording, differences, outline
+from .recording import Recording, differences, outline, short_digest
 from .sent import SentLog
 
 
-@dataclass
+@dataclass(frozen=True)
 class Replay:
+    """The stored answers, as one turn sees them."""
+
     journal: Journal
     calls: CallLog
     sent: SentLog
@@ -29,75 +28,56 @@ class Replay:
     unsaved: dict[str, Exchange] = field(default_factory=dict)
     """Answers that the journal could not take, by key. They replay until the kernel ends."""
 
-    def stored(self, keys: Sequence[str]) -> Iterator[tuple[str, str, str | None, Json]]:
-        """Key, id, server's id and answer, for the keys that the journal can replay."""
-        for key, id, remote, answer in self.journal.answers([key for key in keys if key not in self.unsaved]):
-            if self.offline or (answer["expires"] or float("inf")) > time.time():
-                yield key, id, remote, answer
-        for key in self.unsaved.keys() & set(keys) if self.unsaved else ():
-            held = self.unsaved[key]
-            yield key, held.id, held.remote, answer_of(held)
+    def find(self, keys: Iterable[str]) -> Iterator[StoredAnswer]:
+        """The answer for each of the keys that has one. It changes nothing."""
+        for_journal = []
+        for key in keys:
+            if self.recording and key in self.recording.lines:
+                yield self._recorded(self.recording.lines[key])
+            elif held := self.unsaved.get(key):
+                yield StoredAnswer(key, held.id, held.interaction_id, held.answer_json())
+            else:
+                for_journal.append(key)
+        now = time.time()
+        for stored in self.journal.answers(for_journal):
+            expires = stored.answer["expires"]
+            if self.offline or not expires or expires > now:
+                yield stored
 
-    def holds(self, spec: RequestSpec, input: list[Json], previous: Exchange | None = None) -> bool:
-        """Whether a turn's first request would replay."""
-        key = f"{spec.request_hash(previous, input)}.1"
-        return bool(self.recording and key in self.recording.entries) or any(self.stored([key]))
+    def holds(self, request_hash: str) -> bool:
+        """Whether a request would replay, the first time that a cell makes it."""
+        return any(self.find([f"{request_hash}.1"]))
 
     def recall(self, draft: Exchange) -> bool:
         """Fill the draft with its stored answer, if there is one."""
-        if entry := self._recorded(draft):
-            take_answer(draft, entry["answer"])
-            draft.key = entry["key"]
-            draft.id, draft.remote = entry["id"], self.journal.remote(entry["id"])
-            if draft.remote is None:  # kept as history, but it replays only while the recording is in use
-                self.journal.database.write(*self.journal.add(draft, self.owner, replayable=False))
-            return True
-        for _, id, remote, answer in self.stored([draft.key]):
-            draft.id, draft.remote = id, remote
-            take_answer(draft, answer)
-            return True
-        return False
-
-    def _recorded(self, draft: Exchange) -> Json | None:
-        """Its line. Where some results are not known, the line that follows the same exchange and fits the rest."""
-        if self.recording is None:
-            return None
-        if not (draft.previous and lacks_results(draft.input)):
-            return self.recording.entries.get(draft.key)
-        for line in self.recording.after(draft.previous.id):
-            recorded = line["request"]["tool results"]
-            if len(recorded) == len(draft.input) and all(
-                step["result"] == NOT_KEPT or digest(step)[:12] == held
-                for step, held in zip(draft.input, recorded, strict=True)
-            ):
-                return line
-        return None
+        assert draft.key
+        stored = self._following_link(draft) or next(self.find([draft.key]), None)
+        if stored is None:
+            return False
+        draft.take_answer(stored)
+        if (
+            stored.is_recorded and stored.interaction_id is None
+        ):  # it replays only while the recording is in use
+            self.journal.add_as_history(draft, self.owner)
+        return True
 
     def keep(self, *exchanges: Exchange) -> None:
-        writes: list[Statement] = []
-        for exchange in exchanges:
-            writes += self.journal.add(exchange, self.owner, replayable=bool(exchange.key))
-            writes.append(("DELETE FROM pending WHERE key = ?", (exchange.key,)))
-        if self.journal.database.write(*writes):
+        if self.journal.add(exchanges, self.owner):
             self.unsaved.clear()
         else:
-            self.unsaved.update({exchange.key: exchange for exchange in exchanges})
+            self.unsaved.update({exchange.key: exchange for exchange in exchanges if exchange.key})
 
-    def keep_strays(self, remotes: dict[str, str]) -> None:
-        """Note what the server stores and no exchange names, so that `%chain forget` can delete it."""
-        sql = "INSERT OR IGNORE INTO strays VALUES (?, ?, ?)"
-        writes: list[Statement] = [
-            (sql, (remote, endpoint, str(self.owner))) for remote, endpoint in remotes.items()
-        ]
-        if writes:
-            self.journal.database.write(*writes)
+    def keep_strays(self, interaction_ids: Iterable[str], endpoint: str) -> None:
+        self.journal.add_strays(dict.fromkeys(interaction_ids, endpoint), self.owner)
 
     def retire(self, exchanges: list[Exchange]) -> None:
         self.journal.retire([exchange.id for exchange in exchanges])
         for exchange in exchanges:
-            self.unsaved.pop(exchange.key, None)
+            if exchange.key:
+                self.unsaved.pop(exchange.key, None)
 
     def record(self, exchanges: list[Exchange], private: bool) -> None:
+        """Add them to the recording, if there is one."""
         try:
             if self.recording:
                 self.recording.add(exchanges, private, self._about_calls)
@@ -105,47 +85,68 @@ class Replay:
             problem = f"The recording cannot be written ({error.strerror}). Make it writable and run the cell again."
             self.journal.database.problems.append(problem)
 
-    def _about_calls(self, exchange: Exchange) -> Json:
-        """For a recording: the fingerprints of the files that the calls before this exchange read and changed."""
-        if exchange.previous is None or exchange.input[0]["type"] != "function_result":
-            return {}
-        calls = [self.calls.get(exchange.previous.id, position) for position in range(len(exchange.input))]
-        saw = {
-            str(position): sorted(call.saw.values())
-            for position, call in enumerate(calls)
-            if call and call.saw
-        }
-        about = {"saw": saw, "left": self.calls.fingerprints_left_by(exchange.previous.id)}
-        return {name: fingerprints for name, fingerprints in about.items() if fingerprints}
-
-    def report_to(self, state: TurnState) -> None:
+    def take_problems(self) -> Iterator[str]:
+        """What the user has yet to be told about the journal and the recording."""
         problems = self.journal.database.problems
         while problems:
-            state.note(problems.pop(0))
+            yield problems.pop(0)
 
     def explain_miss(self, draft: Exchange, fresh: bool, private: bool) -> OfflineError:
-        """Names what differs from the nearest stored request."""
-        previous = draft.previous.id if draft.previous else None
-        wanted = outline(draft.endpoint, draft.settings, draft.input, private)
-        held = [
-            (previous, outline(**found, private=private)) for found in self.journal.requests_after(previous)
-        ]
-        if self.recording:
-            held += [(entry.get("previous"), entry["request"]) for entry in self.recording.entries.values()]
-        options = [
-            (differences(wanted, request) + ["the conversation before it"] * (parent != previous), request)
-            for parent, request in held
-        ]
-        if fresh:
-            cause = "--fresh asks for a new answer"
-        elif not options:
-            cause = "nothing is stored for this point of the conversation"
-        else:
-            changed, _ = min(options, key=lambda o: (len(o[0]), o[1].get("prompt") != wanted.get("prompt")))
-            what = (
-                " and ".join(changed) or "--no-store, a long prompt's end, or how often the cell repeats it"
-            )
-            cause = f"this request differs from the nearest stored one in {what}"
+        cause = "--fresh asks for a new answer"
+        if not fresh:
+            cause = self._difference_from_nearest(draft, private)
         return OfflineError(
             f"Offline, and {cause}. Nothing was sent.\nUndo the change, or run: %config Interactions.offline = False"
         )
+
+    def _recorded(self, line: Json) -> StoredAnswer:
+        return StoredAnswer(
+            line["key"], line["id"], self.journal.interaction_id(line["id"]), line["answer"], True
+        )
+
+    def _following_link(self, draft: Exchange) -> StoredAnswer | None:
+        """Where some results are not known: the recorded answer that follows the same exchange, and fits the rest."""
+        if not (self.recording and draft.previous and lacks_results(draft.input)):
+            return None
+        for line in self.recording.after(draft.previous.id):
+            recorded = line["request"]["tool results"]
+            if len(recorded) == len(draft.input) and all(map(_fits, draft.input, recorded)):
+                return self._recorded(line)
+        return None
+
+    def _about_calls(self, exchange: Exchange) -> Json:
+        """For a recording: the fingerprints of the files that the calls before this exchange read and changed."""
+        about: Json = {}
+        if exchange.previous is None or exchange.input[0]["type"] != "function_result":
+            return about
+        for position in range(len(exchange.input)):
+            call = self.calls.get(exchange.previous.id, position)
+            if call and call.saw:
+                about.setdefault("saw", {})[str(position)] = sorted(call.saw.values())
+        if left := self.calls.fingerprints_left_by(exchange.previous.id):
+            about["left"] = left
+        return about
+
+    def _difference_from_nearest(self, draft: Exchange, private: bool) -> str:
+        wanted = outline(draft, private)
+        held = [
+            (draft.previous_id, outline(other, private))
+            for other in self.journal.requests_after(draft.previous_id)
+        ]
+        if self.recording:
+            held += [(line.get("previous"), line["request"]) for line in self.recording.lines.values()]
+        if not held:
+            return "nothing is stored for this point of the conversation"
+        candidates = []
+        for previous, request in held:
+            changed = differences(wanted, request)
+            if previous != draft.previous_id:
+                changed.append("the conversation before it")
+            candidates.append((len(changed), request.get("prompt") != wanted.get("prompt"), changed))
+        _, _, changed = min(candidates, key=lambda candidate: candidate[:2])
+        what = " and ".join(changed) or "--no-store, a long prompt's end, or how often the cell repeats it"
+        return f"this request differs from the nearest stored one in {what}"
+
+
+def _fits(result: Json, recorded_digest: str) -> bool:
+    return result["result"] == NOT_KEPT or short_digest(result) == recorded_digest

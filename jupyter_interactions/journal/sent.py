@@ -15,31 +15,35 @@ from .ownership import Owner
 
 @dataclass(frozen=True)
 class SentInteraction:
-    remote: str
+    """Something that the service stores for us."""
+
+    id: str
     endpoint: str
     owner: Owner
-    cell: str
+    cell: str | None
 
 
 class SentLog:
+    """One folder's part of the user's list."""
+
     def __init__(self, folder: Path) -> None:
         self.database = Database(data_folder(), SENT)
         self._folder = str(folder.resolve())
 
-    def add(self, remote: str, endpoint: str, owner: Owner, cell: str) -> None:
-        row = (remote, endpoint, self._folder, owner.notebook, owner.chain, cell)
+    def add(self, id: str, endpoint: str, owner: Owner, cell: str) -> None:
+        row = (id, endpoint, self._folder, owner.notebook, owner.chain, cell)
         self.database.write(("INSERT OR IGNORE INTO sent VALUES (?, ?, ?, ?, ?, ?)", row))
 
     def of_this_folder(self) -> list[SentInteraction]:
         sql = "SELECT remote, endpoint, notebook, chain, cell FROM sent WHERE folder = ?"
         return [
-            SentInteraction(remote, endpoint, Owner(notebook, chain), cell)
-            for remote, endpoint, notebook, chain, cell in self.database.read(sql, self._folder)
+            SentInteraction(id, endpoint, Owner(notebook, chain), cell)
+            for id, endpoint, notebook, chain, cell in self.database.read(sql, self._folder)
         ]
 
-    def drop(self, remotes: set[str]) -> None:
-        if remotes and self.database.path.exists():
-            self.database.write(*[("DELETE FROM sent WHERE remote = ?", (remote,)) for remote in remotes])
+    def drop(self, ids: set[str]) -> None:
+        if ids and self.database.path.exists():
+            self.database.write(*[("DELETE FROM sent WHERE remote = ?", (id,)) for id in ids])
 
     def rename(self, old: str, new: str) -> None:
         if self.database.path.exists():

@@ -1,22 +1,37 @@
 """The kernel's end of the line to the JupyterLab extension. It is silent until a page speaks."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import InteractionsError
-from ..magics.cells import CellTracker
-from .protocol import CONTROL, NAME, VERSION, NotebookCells
+from .protocol import CONTROL, NAME, VERSION, NotebookCells, ToPage
 
 if TYPE_CHECKING:
+    from ..session.session import Session
     from .panel import PanelReporter
 
 
+class Cells(Protocol):
+    """What the link needs to know of the running cell."""
+
+    page: NotebookCells | None
+
+    @property
+    def session(self) -> "Session": ...
+    @property
+    def metadata(self) -> dict[str, Any]: ...
+    def while_running(self, action: Callable[[dict[str, Any]], None]) -> None: ...
+
+
 class ExtensionLink:
-    def __init__(self, kernel: Any, cells: CellTracker) -> None:
+    """Takes the page's requests, and starts the panel's reports when a page first speaks."""
+
+    def __init__(self, kernel: Any, cells: Cells) -> None:
         import comm
 
         self._kernel, self._cells = kernel, cells
-        self._feed: PanelReporter | None = None
+        self._panel: PanelReporter | None = None
         # A comm with a fixed id and no opening: any page can join at any time, and other clients see nothing.
         self._comm = comm.create_comm(target_name=NAME, comm_id=NAME, primary=False)
         comm.get_comm_manager().register_comm(self._comm)
@@ -27,24 +42,24 @@ class ExtensionLink:
             self._send({"kind": "hello"})
 
     @property
-    def feed(self) -> "PanelReporter":
+    def panel(self) -> "PanelReporter":
         from .panel import PanelReporter
 
-        self._feed = self._feed or PanelReporter(self._cells.session, self._send)
-        return self._feed
+        self._panel = self._panel or PanelReporter(self._cells.session, self._send)
+        return self._panel
 
     def follow(self, *, busy: bool) -> None:
         """Called as each cell begins and ends."""
-        if self._feed or (busy and NAME in self._cells.metadata):
-            feed, order = self.feed, self._cells.order  # in this order: making the runtime reads the request
-            feed.follow(order.cells if order else None, busy=busy)
+        if self._panel or (busy and NAME in self._cells.metadata):
+            panel = self.panel  # first, since making the session reads the request
+            panel.follow(self._cells.page, busy=busy)
 
     def close(self) -> None:
         self._controls.pop(CONTROL, None)
         self._comm.close()
 
-    def _send(self, message: dict[str, Any]) -> None:
-        self._comm.send({"version": VERSION} | message)
+    def _send(self, message: ToPage) -> None:
+        self._comm.send({"version": VERSION, **message})
 
     def _receive(self, message: dict[str, Any]) -> None:
         request = message["content"]["data"]
@@ -52,13 +67,13 @@ class ExtensionLink:
             match request:
                 case {"version": version} if version != VERSION:
                     self._send({"kind": "hello"})
-                case {"kind": "sync", "cards": list(cards)} if order := NotebookCells.read(request):
-                    self._cells.session.name_notebook(order.notebook, order.cells)
-                    self.feed.resend(order.cells, cards)
+                case {"kind": "sync", "cards": list(cards)} if page := NotebookCells.read(request):
+                    self._cells.session.name_notebook(page.notebook, page.cells)
+                    self.panel.resend(page, cards)
                 case {"kind": "choose", "cell": str(cell), "turn": str(turn)}:
-                    self.feed.choose(cell, turn)
+                    self.panel.choose(cell, turn)
                 case {"kind": "cancel", "job": str(job)}:
-                    self.feed.cancel(job)
+                    self.panel.cancel(job)
         except InteractionsError as error:
             self._send({"kind": "problem", "text": str(error)})
 

@@ -2,19 +2,21 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-from ..conversation.tree import MAIN, CellInfo
+from ..conversation.cells import CellInfo
+from ..conversation.tree import MAIN, Tree
 from ..errors import InteractionsError
+from ..logs import log_traceback
 from ..session.agent_names import roster
-from ..session.launching import cancel_orphan
 from ..session.session import Session
 from ..steps import Json, plural
 from ..turn.costs import dollars
 from ..views import chain, record
 from ..views.jobs import MOST_ROWS, card_record
 from ..views.output import as_output
+from .protocol import NotebookCells, ToPage
 from .versions import choose
 
 SETTLE = 0.15
@@ -22,102 +24,114 @@ SETTLE = 0.15
 TICK = 0.6
 
 
+@contextmanager
+def _surviving_faults() -> Iterator[None]:
+    """What fails is left out of this report, and tried again for the next."""
+    try:
+        yield
+    except Exception as error:
+        log_traceback(error, "A part of the panel's report failed")
+
+
 class PanelReporter:
-    def __init__(self, session: Session, send: Callable[[Json], None]) -> None:
+    """The kernel's thread hands it a snapshot of the tree at each change, and the background loop reports from that."""
+
+    def __init__(self, session: Session, send: Callable[[ToPage], None]) -> None:
         self._session, self._send = session, send
-        self._order: Sequence[CellInfo] = ()
+        self._page: Sequence[CellInfo] = ()
+        self._snapshot: tuple[Tree, Sequence[CellInfo]] | None = None
         self._sent: Json = {}
-        self._busy = self._dirty = self._running = False
+        self._busy = self._changed = self._running = False
         self._lock = threading.Lock()
-        session.board.on_change = self._poke
+        session.jobs.on_change = self._report_soon
+        session.tree.on_change = self._take_snapshot
 
-    def follow(self, order: Sequence[CellInfo] | None, *, busy: bool) -> None:
-        self._order, self._busy = self._order if order is None else order, busy
-        self._poke()
+    def follow(self, page: NotebookCells | None, *, busy: bool) -> None:
+        if page:
+            self._page = page.cells
+        self._busy = busy
+        self._take_snapshot()
 
-    def resend(self, order: Sequence[CellInfo], cards: list[str]) -> None:
+    def resend(self, page: NotebookCells, cards: list[str]) -> None:
         """All of the state, and the records of the jobs that ended while no page was there."""
         for id in cards:
-            if (job := self._session.board.jobs.get(id)) and job.future.done():
-                output = as_output(*card_record(job.state, job.about))
+            if (job := self._session.jobs.jobs.get(id)) and job.future.done():
+                output = as_output(*card_record(job.state, job.metadata))
                 self._send({"kind": "record", "job": id, "output": output})
         self._sent = {}
-        self.follow(order, busy=self._busy)
+        self.follow(page, busy=self._busy)
 
     def choose(self, cell: str, turn: str) -> None:
         self._send({"kind": "chosen", "cell": cell, "outputs": choose(self._session, cell, turn)})
-        self._poke()
 
     def cancel(self, id: str) -> None:
-        session = self._session
+        self._session.jobs.cancel_soon(id, lambda text: self._send({"kind": "problem", "text": text}))
 
-        async def cancel() -> None:
-            try:
-                if requests := session.board.orphans().get(id):
-                    await cancel_orphan(session, session.context(MAIN, session.caller()), requests)
-                elif job := session.board.jobs.get(id):
-                    await job.stop()
-            except InteractionsError as error:
-                self._send({"kind": "problem", "text": str(error)})
-            self._poke()
+    def _take_snapshot(self) -> None:
+        with suppress(InteractionsError):  # the next turn meets the same fault, and reports it in its cell
+            self._snapshot = self._session.tree.snapshot(self._page), self._page
+        self._report_soon()
 
-        session.engine.start(cancel())
-
-    def _poke(self) -> None:
+    def _report_soon(self) -> None:
         with self._lock:
-            start, self._dirty, self._running = not self._running, True, True
-        if start:
-            self._session.engine.start(self._run())
+            was_running, self._changed, self._running = self._running, True, True
+        if not was_running:
+            self._session.loop.start(self._keep_reporting())
 
-    async def _run(self) -> None:
+    async def _keep_reporting(self) -> None:
         while True:
             await asyncio.sleep(SETTLE)
-            self._dirty = False
-            try:
-                self._report()
-            except RuntimeError:  # a cell changed the tree while it was read
-                self._dirty = True
-            except InteractionsError:  # the next turn meets the same fault, and reports it in its cell
-                pass
+            self._changed = False
+            state: Json = {}
+            for part in (self._conversation, self._jobs, self._spending, self._roster):
+                with _surviving_faults():
+                    state |= part()
+            with _surviving_faults():
+                self._report(state)
             with self._lock:
-                if not (self._dirty or self._busy or self._session.board.running()):
+                if not (self._changed or self._busy or self._session.jobs.running()):
                     self._running = False
                     return
             await asyncio.sleep(TICK - SETTLE)
 
-    def _report(self) -> None:
-        sent, state = self._sent, self._state()
+    def _report(self, state: Json) -> None:
+        sent = self._sent
         if changes := {name: part for name, part in state.items() if sent.get(name) != part}:
             self._send({"kind": "state", "changes": changes})
             sent.update(changes)
 
-    def _state(self) -> Json:
-        session, tree, order = self._session, self._session.tree, self._order
-        stale = tree.stale(order)
-        turns = {cell.id: tree.turns_of(cell) or [] for cell in order}
-        holders = {
-            node.id: cell for cell, nodes in turns.items() for node in nodes
-        }  # a pasted cell has a new id
-        rows = chain.tree_rows(tree, order, MAIN, stale)[-chain.MOST_ROWS :]
-        state = {
+    def _conversation(self) -> Json:
+        if self._snapshot is None:
+            return {}
+        tree, page = self._snapshot
+        stale = tree.stale(page)
+        turns = {cell.id: tree.turns_of(cell) or [] for cell in page}
+        # A pasted cell holds turns that were made under another id.
+        holders = {node.id: cell for cell, nodes in turns.items() for node in nodes if node.id}
+        rows = chain.tree_rows(tree, page, MAIN, stale)[-chain.MOST_ROWS :]
+        return {
             "turns": [row | {"cell": holders.get(row["id"], row["cell"])} for row in rows],
             "stale": [cell for cell, nodes in turns.items() if stale.intersection(nodes)],
             "versions": tree.store.versions({cell for cell, nodes in turns.items() if len(nodes) == 1}),
-            "jobs": sorted(session.board.rows(), key=lambda row: row["status"] == "running")[-MOST_ROWS:],
-            "spending": self._spending(),
         }
-        with suppress(InteractionsError):
-            state["roster"] = dict(zip(("agents", "skills", "problems"), roster(session), strict=True))
-        return state
+
+    def _jobs(self) -> Json:
+        rows = sorted(self._session.cards.rows(), key=lambda row: row["status"] == "running")
+        return {"jobs": rows[-MOST_ROWS:]}
 
     def _spending(self) -> Json:
         ledger, budget = self._session.ledger, self._session.settings.budget
-        limit = "; there is no budget" if budget is None else f" of {dollars(budget)}"
+        limit = "; there is no budget"
+        if budget is not None:
+            limit = f" of {dollars(budget)}"
         lines = [f"About {dollars(ledger.charged)} spent{limit}."]
         lines += [
             f"{name}: {record.tokens(spend)} · {spend.label()}" for name, spend in ledger.by_model.items()
         ]
-        lines += [f"{plural(ledger.replayed.requests, 'request')} replayed, free."] * bool(
-            ledger.replayed.requests
-        )
-        return {"spent": ledger.charged, "budget": budget, "lines": lines}
+        if ledger.replayed.requests:
+            lines.append(f"{plural(ledger.replayed.requests, 'request')} replayed, free.")
+        return {"spending": {"spent": ledger.charged, "budget": budget, "lines": lines}}
+
+    def _roster(self) -> Json:
+        agents, skills, problems = roster(self._session)
+        return {"roster": {"agents": agents, "skills": skills, "problems": problems}}

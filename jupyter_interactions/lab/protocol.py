@@ -1,16 +1,17 @@
-"""What the JupyterLab extension tells the kernel. Its other half is `labextension/src/protocol.ts`."""
+"""What the kernel and the JupyterLab extension tell each other. Its other half is `labextension/src/protocol.ts`."""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from ..api.models import MANAGED_AGENTS
 from ..errors import InputError
 from ..line import parse_line
 
 if TYPE_CHECKING:
-    from ..conversation.tree import CellInfo
+    from ..conversation.cells import CellInfo
+    from ..views.messages import Output
 
 VERSION = 1
 NAME = "jupyter_interactions"
@@ -20,8 +21,49 @@ _MAGIC = re.compile(r"^[ \t]*(?:[^\n=%#]+=[ \t]*)?(%%?)(?:gemini|agent)\b[^\S\n]
 _OFF_THE_CHAIN = {"alone", "background", "map", "dry_run"}
 
 
+class Hello(TypedDict):
+    """Asks the page to sync."""
+
+    kind: Literal["hello"]
+
+
+class Problem(TypedDict):
+    """Why a button did nothing."""
+
+    kind: Literal["problem"]
+    text: str
+
+
+class JobRecord(TypedDict):
+    """The output that replaces the card of a job which has ended."""
+
+    kind: Literal["record"]
+    job: str
+    output: "Output"
+
+
+class Chosen(TypedDict):
+    """The outputs of the earlier answer that the user chose."""
+
+    kind: Literal["chosen"]
+    cell: str
+    outputs: list["Output"]
+
+
+class StateChanges(TypedDict):
+    """The parts of the panel's state that have changed, by name."""
+
+    kind: Literal["state"]
+    changes: dict[str, Any]
+
+
+ToPage = Hello | Problem | JobRecord | Chosen | StateChanges
+
+
 @dataclass(frozen=True)
 class NotebookCells:
+    """The page, as the extension sends it with each cell and each `sync`."""
+
     notebook: str
     cells: list["CellInfo"]
     """Every code cell, from the top."""
@@ -30,19 +72,20 @@ class NotebookCells:
     @classmethod
     def read(cls, data: Any) -> "NotebookCells | None":
         """None for another version, and for whatever a saved cell has under our key."""
-        from ..conversation.tree import CellInfo
+        from ..conversation.cells import CellInfo
 
         try:
+            if data["version"] != VERSION:
+                return None
             cells = [
                 CellInfo(str(id), _prompts(source), tuple(map(str, shown)), source)
                 for id, source, shown in data["cells"]
             ]
-            order = cls(str(data["notebook"]), cells, bool(data.get("fresh")))
-            return order if data["version"] == VERSION else None
+            return cls(str(data["notebook"]), cells, bool(data.get("fresh")))
         except (KeyError, TypeError, ValueError):
             return None
 
-    def above(self, cell: str) -> list["CellInfo"] | None:
+    def above(self, cell: str | None) -> list["CellInfo"] | None:
         return next((self.cells[:n] for n, other in enumerate(self.cells) if other.id == cell), None)
 
 

@@ -3,13 +3,14 @@
 from ..conversation.node import Node
 from ..errors import InputError
 from ..session.session import Session
-from ..steps import Json, clip
+from ..steps import clip
 from ..turn.state import TurnState
+from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
 from ..views.turn_views import FinalView
 
 
-def choose(session: Session, cell: str, turn: str) -> list[Json]:
+def choose(session: Session, cell: str, turn: str) -> list[Output]:
     """Makes the conversation continue from that turn. Gives the outputs that show it."""
     tree = session.tree
     node = tree.store.load(turn)
@@ -23,16 +24,21 @@ def choose(session: Session, cell: str, turn: str) -> list[Json]:
     elif node.name:
         state.note(f"The variable {node.name} has not changed. Run the cell to bind it.")
     tree.choose(cell, node)
-    about = {"turn": node.id, "private": True} if node.restrictions else {"turn": node.id}
-    return [as_output(*output) for output in FinalView(state).outputs(about, 1)]
+    metadata: OutputMetadata = {"turn": turn}
+    if node.restrictions:
+        metadata["private"] = True
+    return [as_output(*output) for output in FinalView(state).outputs(metadata, 1)]
 
 
 def _state(node: Node) -> TurnState:
     assert node.tip
     state = TurnState(private=node.private, answer=node.tip.steps, value=node.value)
-    for number, exchange in enumerate(node.tip.lineage(since=node.before)):
-        state.rounds += [exchange.input, exchange.steps] if number else [exchange.steps]
-        state.count_replay(exchange)
-    state.format = "json" if "response_format" in node.tip.settings else "markdown"
-    state.end(node.tip.status)
+    for number, exchange in enumerate(node.own_exchanges):
+        if number:
+            state.rounds.append(exchange.input)
+        state.rounds.append(exchange.steps)
+        state.count_replay(exchange.answer_json())
+    if "response_format" in node.tip.settings:
+        state.format = "json"
+    state.end("incomplete" if node.tip.status == "incomplete" else "completed")
     return state

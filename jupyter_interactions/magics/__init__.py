@@ -27,7 +27,7 @@ def unload_ipython_extension(shell: Any) -> None:
 
 
 def current_session() -> "Session":
-    """The shell's runtime, with the extension loaded if need be; in a script or a forked worker, its own."""
+    """The shell's session, with the extension loaded if need be; in a script or a forked worker, its own."""
     shell = _shell()
     if _Fork.is_worker:
         return _Fork.worker_session()
@@ -39,7 +39,9 @@ def current_session() -> "Session":
 
 
 def _shell() -> Any:
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if "IPython" not in sys.modules:
+        return None
+    return sys.modules["IPython"].get_ipython()
 
 
 @cache
@@ -53,7 +55,7 @@ def _standalone() -> "Session":
 
 
 class _Fork:
-    """A forked process has none of its parent's threads, so it needs a runtime of its own."""
+    """A forked process has none of its parent's threads, so it needs a session of its own."""
 
     is_worker = False
     _parent: "Session | None" = None
@@ -81,9 +83,9 @@ class _Fork:
 
     @classmethod
     def worker_session(cls) -> "Session":
-        if cls._worker is None:
-            cls._worker = cls._parent.for_worker() if cls._parent else _standalone()
-        return cls._worker
+        if cls._worker is None and cls._parent:
+            cls._worker = cls._parent.for_worker()
+        return cls._worker or _standalone()
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,23 +12,24 @@ from ..api.endpoint import Endpoint
 from ..errors import InputError, InteractionsError, ServiceError, SetupError, did_you_mean
 from ..line import merged, parse_line, take_word
 from ..options import Options
-from ..session import agent_names as directory
-from ..session.asking import run_plan
-from ..session.planning import make_plan
+from ..session import agent_names
+from ..session.asking import prepare, run_plan
 from ..session.session import Session
 from ..views.agents import detail_bundle, roster_bundle
 from ..views.output import say, show
 
 
 def list_agents(session: Session) -> None:
-    agents, skills, problems = directory.roster(session)
-    notes = ["No skills. Put them in .gemini/skills/NAME/SKILL.md."] * (not skills)
+    agents, skills, problems = agent_names.roster(session)
+    notes = []
+    if not skills:
+        notes.append("No skills. Put them in .gemini/skills/NAME/SKILL.md.")
     try:
         with suppress(SetupError):  # with no key there is no account
             agents += [
                 {"name": item.get("id"), "origin": "your account", "model": item.get("base_agent"), "tools": "sandbox",
                  "description": item.get("description")}
-                for item in directory.account_agents(session)
+                for item in agent_names.account_agents(session)
             ]  # fmt: skip
     except InteractionsError as error:
         notes.append(f"The account's agents are not listed. {str(error).splitlines()[0]}")
@@ -37,7 +38,7 @@ def list_agents(session: Session) -> None:
 
 def _show(session: Session, name: str, purpose: str, options: Options) -> None:
     catalogue, workspace = session.catalogue(), session.workspace()
-    if skill := None if name in catalogue.agents else catalogue.skills.get(slug(name)):
+    if name not in catalogue.agents and (skill := catalogue.skills.get(slug(name))):
         facts: dict[str, object] = {
             "Skill": skill.name,
             "File": workspace.name(skill.path),
@@ -45,11 +46,11 @@ def _show(session: Session, name: str, purpose: str, options: Options) -> None:
         }
         show(detail_bundle(facts, skill.body))
         return
-    agent = directory.find_agent(session, name)
+    agent = agent_names.find_agent(session, name)
     if not isinstance(agent, Subagent):
         show(detail_bundle({"Managed agent": agent.id, "Description": agent.description}, ""))
         return
-    row = directory.agent_row(session, agent)
+    row = agent_names.agent_row(session, agent)
     facts = {
         "Agent": agent.name,
         "File": workspace.name(agent.path) if agent.path else agent.origin,
@@ -70,11 +71,13 @@ def _create(session: Session, name: str, purpose: str, options: Options) -> None
     workspace = session.workspace()
     path = workspace.root / ".gemini" / "agents" / f"{name}.md"
     wanted = replace(options, alone=True, raw=True, quiet=True, background=False, schema=authoring.Draft)
-    plan = make_plan(session, authoring.BRIEF.format(name=name, purpose=purpose), wanted, {})
-    if path.exists() and session.replay(plan.node.chain).holds(plan.spec, plan.input):
+    plan = prepare(session, authoring.BRIEF.format(name=name, purpose=purpose), wanted, {})
+    if path.exists() and session.replay(plan.node.chain).holds(
+        plan.task.spec.request_hash(None, plan.task.identity)
+    ):
         say(f"{workspace.name(path)} exists, and was left as it is.")  # so that Run All goes on
         return
-    if path.exists() or name in (directory.MAIN_AGENT, *directory.known_agents(session)):
+    if path.exists() or name in (agent_names.MAIN_AGENT, *agent_names.known_agents(session)):
         raise InputError(
             f"There is already an agent or a file named {name}, so nothing was written.\nChoose another name."
         )
@@ -108,14 +111,16 @@ def _publish(session: Session, name: str, purpose: str, options: Options) -> Non
         raise InputError(
             f"There is no subagent {name}.{did_you_mean(name, catalogue.agents)}\n`%agent` lists them."
         )
-    names = options.skills or agent.skills or list(catalogue.skills) * ("activate_skill" in agent.grant.own)
+    names = options.skills or agent.skills
+    if not names and "activate_skill" in agent.grant.own:
+        names = list(catalogue.skills)
     base = managed_agents(session.settings)["antigravity"].id
     agent = replace(
         agent, grant=Grant(tuple(filter(catalogue.configuration.limits.allows_tool, agent.grant.own)))
     )
     body = authoring.publication(agent, list(map(catalogue.skill, names)), session.workspace(), base)
     try:
-        session.manage(_endpoint(session, options), lambda managed: managed.publish(body))
+        session.call_agents_api(_endpoint(session, options), lambda api: api.publish(body))
     except ServiceError as error:
         if error.status != 409:
             raise
@@ -132,7 +137,7 @@ def _publish(session: Session, name: str, purpose: str, options: Options) -> Non
 def _unpublish(session: Session, name: str, purpose: str, options: Options) -> None:
     id = authoring.published_id(name)
     try:
-        session.manage(_endpoint(session, options), lambda managed: managed.unpublish(id))
+        session.call_agents_api(_endpoint(session, options), lambda api: api.unpublish(id))
     except ServiceError as error:
         if error.kind not in ("missing", "model"):
             raise
@@ -151,11 +156,13 @@ COMMANDS: dict[str, Callable[[Session, str, str, Options], None]] = {
 def run_command(session: Session, line: str, body: str) -> bool:
     """Whether the line was one of these commands, and not a task."""
     given, rest = parse_line(line, until=COMMANDS)
-    command, rest = take_word(rest) if rest.startswith("--") else ("", rest)
+    command = None
+    if rest.startswith("--"):
+        command, rest = take_word(rest)
     if not (line.strip() or body):
         list_agents(session)
         return True
-    if command not in COMMANDS:
+    if command is None or command not in COMMANDS:
         return False
     name, rest = take_word(rest.strip())
     if not name or name.startswith("-"):

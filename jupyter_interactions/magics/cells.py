@@ -1,4 +1,4 @@
-"""Follows which cell is running, and tells the runtime."""
+"""Follows which cell is running, and tells the session."""
 
 import asyncio
 import os
@@ -15,6 +15,7 @@ from ..lab.protocol import NAME, NotebookCells
 from ..settings import Interactions
 
 if TYPE_CHECKING:
+    from ..conversation.cells import CellKey
     from ..session.kept import Kept
     from ..session.session import Session
 
@@ -22,27 +23,32 @@ _MAY_BE_PRIVATE = re.compile(r"no[-_]store|\blocal\b")
 
 
 class CellTracker:
+    """Reads each execute request for its cell's id and page. It makes the session when one is first needed."""
+
     def __init__(self, shell: Any, settings: Interactions, kept: "Kept | None") -> None:
         self._shell = shell
         self._settings = settings
         self.kept = kept
-        self._early_cells: dict[str, None] = {}
-        """The ids of the cells that ran before there was a runtime."""
+        self._early_cells: dict[CellKey, None] = {}
+        """The ids of the cells that ran before there was a session."""
         notebook = Path(os.environ.get("JPY_SESSION_NAME") or shell.user_ns.get("__vsc_ipynb_file__") or "")
-        folder = notebook.parent if notebook.is_absolute() and notebook.parent.is_dir() else Path.cwd()
+        folder = Path.cwd()
+        if notebook.is_absolute() and notebook.parent.is_dir():
+            folder = notebook.parent
         self._notebook = folder, notebook.name or None
         self._depth = 0
         self._loading = True
         """True in the cell that loads the extension, which our transformers have not seen."""
         self._request = self.request()
         self._source: str = self._request.get("content", {}).get("code", "")
-        self.order: NotebookCells | None = None
+        self.page: NotebookCells | None = None
         """What the JupyterLab extension said with this cell."""
         self._lock = threading.RLock()
         self.started: Session | None = None
         self._loop = None
-        with suppress(RuntimeError):
-            self._loop = asyncio.get_running_loop() if hasattr(shell, "kernel") else None
+        if hasattr(shell, "kernel"):
+            with suppress(RuntimeError):  # no loop runs while a kernel loads its configured extensions
+                self._loop = asyncio.get_running_loop()
 
     @property
     def session(self) -> "Session":
@@ -54,7 +60,7 @@ class CellTracker:
                 self.started = Session(self._shell, self._settings, *self._notebook, self.kept)
                 self.kept = self.started.kept
                 self.kept.cells_run |= self._early_cells
-                self.started.desk.idle_loop = self._loop
+                self.started.queue.idle_loop = self._loop
                 self._announce(self.started)
                 if error := getattr(sys, "last_value", None):  # from before the extension was loaded
                     self.started.note_error(error)
@@ -71,22 +77,24 @@ class CellTracker:
                 action(self._request)
 
     def request(self) -> dict[str, Any]:
-        return dict(self._shell.get_parent() or {}) if hasattr(self._shell, "kernel") else {}
+        if not hasattr(self._shell, "kernel"):
+            return {}
+        return dict(self._shell.get_parent() or {})
 
     def begin(self, source: str) -> None:
         request = self.request()
         # The depth alone would mislead, since an interrupt can skip `end`.
-        nested = self._depth and request.get("header") == self._request.get("header")
-        self._depth = self._depth + 1 if nested else 1
-        if not nested:  # `%%capture` and `%run` run cells inside a cell
-            with self._lock:
-                self._loading, self._request, self._source = False, request, source
-                if self.started:
-                    self._announce(self.started)
-                elif self.kept or self.metadata.get("deletedCells") or _MAY_BE_PRIVATE.search(source):
-                    self.session  # noqa: B018 (privacy must hear of this cell)
-                elif id := self._cell_id():
-                    self._early_cells.setdefault(id)
+        if self._depth and request.get("header") == self._request.get("header"):
+            self._depth += 1  # `%%capture` and `%run` run cells inside a cell
+            return
+        with self._lock:
+            self._depth, self._loading, self._request, self._source = 1, False, request, source
+            if self.started:
+                self._announce(self.started)
+            elif self.kept or self.metadata.get("deletedCells") or _MAY_BE_PRIVATE.search(source):
+                self.session  # noqa: B018 (privacy must hear of this cell)
+            elif id := self._cell_id():
+                self._early_cells.setdefault(id)
 
     def end(self, result: Any) -> None:
         with self._lock:
@@ -95,6 +103,10 @@ class CellTracker:
             self.session.note_error(error, result.info.raw_cell)
         if self.started and not self._depth:
             self.started.end_cell(succeeded=bool(result and result.success))
+
+    def close(self) -> None:
+        if self.started:
+            self.started.close()
 
     def echoes(self, name: str, line: str) -> bool:
         """Whether this line magic ends the loading cell, whose last value IPython would show."""
@@ -106,23 +118,27 @@ class CellTracker:
     def _cell_id(self) -> str | None:
         colab = self.metadata.get("colab")
         id = self.metadata.get("cellId") or (isinstance(colab, dict) and colab.get("cell_id"))
-        return str(id) if id else None
+        if not id:
+            return None
+        return str(id)
 
     def _announce(self, session: "Session") -> None:
+        from ..conversation.cells import RunningCell
         from ..conversation.privacy import Page
-        from ..conversation.tree import RunningCell
 
-        metadata = self.metadata
         id = self._cell_id()
-        deleted = metadata.get("deletedCells")
-        if not id:
+        if id is None:
             session.kept.cells_without_id += 1
-            id = f"#{session.kept.cells_without_id}"
-        cell, page = RunningCell(str(id), source=self._source), None
-        self.order = NotebookCells.read(metadata.get(NAME))
-        if self.order:
+        key = id or session.kept.cells_without_id
+        cell, live_page = RunningCell(key, source=self._source), None
+        self.page = NotebookCells.read(self.metadata.get(NAME))
+        if self.page:
             with suppress(StorageError):  # it is tried again with the next cell
-                session.name_notebook(self.order.notebook, self.order.cells)
-            cell = RunningCell(cell.id, self.order.above(cell.id), self.order.fresh, self._source)
-            page = None if cell.above is None else Page(self.order.cells)
-        session.begin_cell(cell, deleted if isinstance(deleted, list) else (), page)
+                session.name_notebook(self.page.notebook, self.page.cells)
+            cell = RunningCell(key, self.page.above(id), self.page.fresh, self._source)
+            if cell.above is not None:
+                live_page = Page(self.page.cells)
+        deleted = self.metadata.get("deletedCells")
+        if not isinstance(deleted, list):
+            deleted = []
+        session.begin_cell(cell, deleted, live_page)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..conversation.cell_source import RESTRICTIONS, Statement
-from ..conversation.node import Node
+from ..conversation.node import Node, NodeKind
 from ..errors import InputError, did_you_mean
+from ..journal.contents import Contents
 from ..journal.ownership import is_unnamed
 from ..journal.recording import Recording
 from ..line import words
@@ -14,8 +15,11 @@ from ..masking import mask
 from ..session.forgetting import Forgetting
 from ..session.session import Session
 from ..steps import clip, plural
+from ..turn.context import TurnContext
 from ..views import chain as views
 from ..views.output import say, show
+
+_EXPORTS = {".md": views.export_markdown, ".json": views.export_json}
 
 
 def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Session, line: str) -> None:
@@ -28,17 +32,20 @@ def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Sess
     try:
         signature.bind(session, *arguments)
     except TypeError:
-        wanted = [
-            p.name.upper() if p.default is p.empty else f"[{p.name.upper()}]"
-            for p in signature.parameters.values()
-        ]
+        wanted = [_as_written(parameter) for parameter in signature.parameters.values()]
         raise InputError(f"Write it as: %{magic} {name} {' '.join(wanted[1:])}".strip()) from None
+    session.queue.apply_posted()
     commands[name](session, *arguments)
 
 
-def _mark(session: Session, chain: str, kind: str) -> Node:
-    session.tree.add(node := Node(session.tree.cell.id, chain, kind, pinned=True))
-    return node
+def _as_written(parameter: inspect.Parameter) -> str:
+    if parameter.default is parameter.empty:
+        return parameter.name.upper()
+    return f"[{parameter.name.upper()}]"
+
+
+def _mark(session: Session, chain: str, kind: NodeKind) -> Node:
+    return session.tree.add(Node(session.tree.cell.key, chain, kind, pinned=True))
 
 
 def _show(session: Session) -> None:
@@ -52,7 +59,7 @@ def _new(session: Session, name: str = "") -> None:
         _mark(session, name, "use")
     session.tree.enter(chain)
     session.privacy.pass_on(Statement(lifts=frozenset(RESTRICTIONS)), chain)
-    say(f"The chain {chain} starts afresh here.", {"turn": _mark(session, chain, "new").id})
+    say(f"The chain {chain} starts afresh here.", {"turn": _mark(session, chain, "new").sealed_id})
 
 
 def _use(session: Session, name: str) -> None:
@@ -61,7 +68,7 @@ def _use(session: Session, name: str) -> None:
         raise InputError(
             f"There is no chain {name}.{did_you_mean(name, chains)}\nStart it: %chain new {name}"
         )
-    say(f"Turns from here on use the chain {name}.", {"turn": _mark(session, name, "use").id})
+    say(f"Turns from here on use the chain {name}.", {"turn": _mark(session, name, "use").sealed_id})
 
 
 def _undo(session: Session) -> None:
@@ -87,17 +94,17 @@ def _resume(session: Session) -> None:
     turns = sum(node.kind == "turn" for node in last.path())
     say(
         f"Resumed {plural(turns, 'turn')}, up to “{clip(last.prompt, 60)}”.",
-        {"turn": session.tree.resume(last).id},
+        {"turn": session.tree.resume(last).sealed_id},
     )
 
 
 def _export(session: Session, file: str) -> None:
     path, head = Path(file).expanduser(), session.tree.head(session.tree.chain())
-    if path.suffix.lower() not in (".md", ".json"):
+    if path.suffix.lower() not in _EXPORTS:
         raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
     if head is None or head.tip is None:
         raise InputError("This chain has no turns to export.\nRun its cells first, or `%chain resume`.")
-    text = views.export_json(head) if path.suffix.lower() == ".json" else views.export_markdown(head)
+    text = _EXPORTS[path.suffix.lower()](head)
     try:
         if path.exists() and views.EXPORT_MARK not in path.read_text("utf-8", errors="replace")[:200]:
             raise InputError(
@@ -115,17 +122,23 @@ def _record(session: Session, file: str) -> None:
         say("Recording has stopped.")
         return
     session.kept.recording = recording = Recording(Path(file).expanduser().absolute())
-    cut = f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short." * bool(
-        recording.cut_lines
-    )
-    say(f"{file} holds {plural(len(recording.entries), 'answer')}. They replay, and new ones are added.{cut}")
+    report = f"{file} holds {plural(len(recording.lines), 'answer')}. They replay, and new ones are added."
+    if recording.cut_lines:
+        report += f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short."
+    say(report)
 
 
 def _forget(session: Session, name: str = "") -> None:
-    chain, caller = name or session.tree.chain(), session.caller()
-    context, owns = session.context(chain, caller), session.tree.store.owns
-    forgetting = Forgetting(context, chain, session.folder, owns, session.approvals.forget_reply)
-    report = session.run(forgetting.run([session.tree.chain(), *session.tree.chains()]), caller)
+    tree = session.tree
+    chain, in_use = name or tree.chain(), [tree.chain(), *tree.chains()]
+
+    async def forget(context: TurnContext) -> list[str]:
+        contents, forget_reply = Contents(session.journal), session.approvals.forget_reply
+        return await Forgetting(context, contents, chain, session.folder, tree.store.owns, forget_reply).run(
+            in_use
+        )
+
+    report = session.run(forget, chain)
     session.tree.drop_chain(chain)
     say("\n".join(report))
 

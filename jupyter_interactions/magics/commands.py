@@ -1,4 +1,4 @@
-"""The magics themselves: a thin layer over the runtime."""
+"""The magics themselves: a thin layer over the session."""
 
 import inspect
 from collections import ChainMap
@@ -21,6 +21,8 @@ from .cells import CellTracker
 
 @magics_class
 class InteractionMagics(Magics):
+    """`%gemini`, `%agent`, `%jobs` and `%chain`. Their docstrings are what `?` shows."""
+
     def __init__(self, shell: Any, cells: CellTracker) -> None:
         super().__init__(shell)
         self._cells = cells
@@ -40,7 +42,7 @@ class InteractionMagics(Magics):
         """
         given, prompt = parse_line(line)
         value = self._ask(_joined(prompt, cell), given, local_ns)
-        return value if cell is None and not self._cells.echoes("gemini", line) else None
+        return self._returned(value, "gemini", line, cell)
 
     @no_var_expand
     @needs_local_scope
@@ -65,11 +67,13 @@ class InteractionMagics(Magics):
             return None
         given, task = parse_line(line)
         name, rest = addressed(self._cells.session, task or _joined("", cell), self._names(local_ns))
+        if task and rest != task:  # options may also follow the agent's name
+            more, rest = parse_line(rest)
+            given = merged(given, more)
         if task:
-            more, rest = parse_line(rest) if rest != task else ({}, rest)
-            given, rest = merged(given, more), _joined(rest, cell)
+            rest = _joined(rest, cell)
         value = self._ask(rest, {"agent": name} | given, local_ns)
-        return value if cell is None and not self._cells.echoes("agent", line) else None
+        return self._returned(value, "agent", line, cell)
 
     @no_var_expand
     @line_magic
@@ -108,11 +112,15 @@ class InteractionMagics(Magics):
         dispatch("chain", COMMANDS, self._cells.session, line)
 
     def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
-        from ..session.asking import ask
-        from ..turn.result import Turn
+        from ..session.asking import ask, value_of
 
-        result = ask(self._cells.session, prompt, Options(**given), self._names(local_ns))
-        return result.value if isinstance(result, Turn) else result
+        return value_of(ask(self._cells.session, prompt, Options(**given), self._names(local_ns)))
+
+    def _returned(self, value: Any, magic: str, line: str, cell: str | None) -> Any:
+        """Only a line magic gives its value, and not where IPython would show it a second time."""
+        if cell is not None or self._cells.echoes(magic, line):
+            return None
+        return value
 
     def _names(self, local_ns: dict[str, Any] | None) -> Mapping[str, Any]:
         return ChainMap(local_ns or {}, self._cells.session.shell.user_ns)

@@ -11,6 +11,7 @@ from ..api.models import SUGGESTED
 from ..errors import InteractionsError
 from ..line import FLAGS, parse_line
 from ..options import TABLE
+from ..session.toolset import Toolset
 
 if TYPE_CHECKING:
     from .cells import CellTracker
@@ -96,13 +97,12 @@ class Completer:
         if not earlier:
             return jobs.COMMANDS
         if len(earlier) == 1:
-            return [row["id"] for row in self._cells.session.board.rows()]
+            return [row["id"] for row in self._cells.session.cards.rows()]
         return ()
 
     def _values(self, option: str) -> Found:
         from ..options import Options
         from ..session.agent_names import known_agents
-        from ..session.toolset import Equipment
         from ..tools.toolbox import GOOGLE_TOOLS
 
         session = self._cells.session
@@ -118,7 +118,7 @@ class Completer:
         elif option == "tools":
             values = [
                 *GOOGLE_TOOLS,
-                *Equipment(session, Options(), {}).own,
+                *Toolset(session, Options(), {}).own,
                 *(f"mcp:{name}" for name in session.catalogue().configuration.servers),
             ]
         else:

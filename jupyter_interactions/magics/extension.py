@@ -16,6 +16,8 @@ _KEPT = "_jupyter_interactions_kept"
 
 
 class Extension:
+    """One load of the extension. `close` undoes all that it added to the shell."""
+
     def __init__(self, shell: Any) -> None:
         changed, kept = shell.user_ns.get(_KEPT, ({}, None))
         configured = shell.config.get("Interactions", {})
@@ -41,26 +43,27 @@ class Extension:
         self.cells = cells = CellTracker(shell, settings, kept)
         self._undo = undo = ExitStack()
         undo.callback(keep_for_next_load)
-        undo.callback(lambda: cells.started.close() if cells.started else None)
+        undo.callback(cells.close)
         self.warm_up = warm_up = WarmUp(lambda: cells.session)
         undo.callback(warm_up.busy)
 
-        bridge = ExtensionLink(shell.kernel, cells) if hasattr(shell, "kernel") else None
-        if bridge:
-            undo.callback(bridge.close)
+        link = None
+        if hasattr(shell, "kernel"):
+            link = ExtensionLink(shell.kernel, cells)
+            undo.callback(link.close)
         if cells.request().get("content", {}).get("silent"):  # the JupyterLab extension loads us with no cell
             warm_up.idle()
 
         def before(info: Any) -> None:
             warm_up.busy()
-            cells.begin(info.raw_cell if info else "")
-            if bridge:
-                bridge.follow(busy=True)
+            cells.begin(getattr(info, "raw_cell", ""))
+            if link:
+                link.follow(busy=True)
 
         def after(result: Any) -> None:
             cells.end(result)
-            if bridge:
-                bridge.follow(busy=False)
+            if link:
+                link.follow(busy=False)
             if cells.request().get("content", {}).get("allow_stdin", True):  # else no pause will follow
                 warm_up.idle()
 

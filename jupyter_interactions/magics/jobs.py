@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from ..conversation.tree import MAIN
 from ..errors import InputError, InteractionsError, did_you_mean
 from ..jobs import downloads
 from ..jobs.job import Job
@@ -20,14 +19,12 @@ def _full_id(session: Session, word: str) -> str:
     """From an id, its start, or the variable that holds the job."""
     if isinstance(held := session.shell.user_ns.get(word), Job):
         return held.id
-    ids = {*session.board.jobs, *session.board.orphans()}
+    ids = {*session.jobs.jobs, *session.jobs.orphans()}
     found = [id for id in ids if id.startswith(word)]
     if len(found) != 1:
-        cause = (
-            f"Several jobs start with {word}."
-            if found
-            else f"There is no job {word}.{did_you_mean(word, ids)}"
-        )
+        cause = f"There is no job {word}.{did_you_mean(word, ids)}"
+        if found:
+            cause = f"Several jobs start with {word}."
         raise InputError(
             f"{cause}\n`%jobs` lists them. One that finished before a restart returns when its cell is run."
         )
@@ -35,16 +32,20 @@ def _full_id(session: Session, word: str) -> str:
 
 
 def _job(session: Session, word: str) -> Job:
-    id = _full_id(session, word)
-    requests = session.board.orphans().get(id)
-    return launching.adopt(session, requests) if requests else session.board.jobs[id]
+    return session.jobs.get(_full_id(session, word))
+
+
+def _finished_job(session: Session, word: str) -> Job:
+    job = _job(session, word)
+    job.turn()
+    return job
 
 
 def _list(session: Session) -> None:
-    if session.frontend.kind == "notebook" and session.board.running():
-        session.board.show_table()
+    if session.frontend.kind == "notebook" and session.jobs.running():
+        session.cards.show_table()
     else:
-        show(jobs_bundle(session.board.rows()))
+        show(jobs_bundle(session.cards.rows()))
 
 
 def _show(session: Session, id: str) -> None:
@@ -52,7 +53,9 @@ def _show(session: Session, id: str) -> None:
 
 
 def _wait(session: Session, id: str = "") -> None:
-    jobs = [_job(session, id)] if id else session.board.running()
+    jobs = session.jobs.running()
+    if id:
+        jobs = [_job(session, id)]
     errors = []
     for job in jobs:
         try:
@@ -71,21 +74,14 @@ def _wait(session: Session, id: str = "") -> None:
 
 
 def _cancel(session: Session, id: str) -> None:
-    id, caller = _full_id(session, id), session.caller()
-    if requests := session.board.orphans().get(id):
-        outcome = session.run(
-            launching.cancel_orphan(session, session.context(MAIN, caller), requests), caller
-        )
-    else:
-        (job := session.board.jobs[id]).cancel()
-        outcome = (
-            "was cancelled" if job.known_status == "cancelled" else f"had already ended: {job.known_status}"
-        )
+    id = _full_id(session, id)
+    outcome = session.run(lambda _: session.jobs.cancel(id))
     say(f"The job {id} {outcome}.")
 
 
 def _files(session: Session, id: str) -> None:
-    files = sorted(downloads.list_files(session, job := _job(session, id)).items())
+    job = _finished_job(session, id)
+    files = sorted(session.run(lambda context: downloads.list_files(context, job)).items())
     rows = [[path, size_label(size)] for path, size in files[:MOST_FILES]]
     show(
         markup.table_bundle(
@@ -95,7 +91,8 @@ def _files(session: Session, id: str) -> None:
 
 
 def _download(session: Session, id: str, path: str, to: str = "") -> None:
-    say(downloads.download(session, _job(session, id), path, to))
+    job = _finished_job(session, id)
+    say(session.run(lambda context: downloads.download(context, job, path, to)))
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

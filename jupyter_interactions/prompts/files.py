@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 
 from ..errors import InputError
+from ..journal.large_files import file_hash
 from ..steps import media_block, plural, text_block
 from ..text_files import TextFile, decode
-from ..turn.uploads import file_hash
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
 from .notebooks import notebook_text
 

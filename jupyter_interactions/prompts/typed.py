@@ -5,11 +5,11 @@ import re
 import sys
 import types
 import typing
-from collections.abc import Callable
 from typing import Any
 
 from ..errors import InputError
 from ..steps import Json, clip
+from ..turn.spec import Parser
 
 CODE_NOTE = "Reply with the code for one Python notebook cell, in one fenced block, and nothing else."
 FIX_NOTE = (
@@ -32,8 +32,9 @@ def code_in(text: str) -> str:
 
 
 def _unfenced(text: str) -> str:
-    found = _FENCED.fullmatch(text.strip()) if "```" in text else None
-    return found[3] if found else text
+    if "```" in text and (found := _FENCED.fullmatch(text.strip())):
+        return found[3]
+    return text
 
 
 def json_in(text: str) -> Any:
@@ -54,9 +55,11 @@ def portable(kind: Any, seen: tuple[Any, ...] = ()) -> Any:
         arguments = typing.get_args(kind)
         if (changed := tuple(portable(argument, seen) for argument in arguments)) != arguments:
             origin: Any = typing.get_origin(kind)
-            return (typing.Union if origin is types.UnionType else origin)[
-                changed if changed[1:] else changed[0]
-            ]
+            if origin is types.UnionType:
+                origin = typing.Union
+            if len(changed) == 1:
+                return origin[changed[0]]
+            return origin[changed]
     return kind
 
 
@@ -66,8 +69,8 @@ def explain(error: Any) -> str:
     return "; ".join(problems[:10])
 
 
-def typed(kind: Any) -> tuple[Json, Callable[[str], Any]]:
-    """The type's JSON schema, and a parser that raises `ValueError`."""
+def typed(kind: Any) -> tuple[Json, Parser]:
+    """The type's JSON schema, and its parser."""
     import pydantic
 
     try:
@@ -87,4 +90,15 @@ def typed(kind: Any) -> tuple[Json, Callable[[str], Any]]:
         except pydantic.ValidationError as error:
             raise ValueError(explain(error)) from None
 
-    return schema, parse
+    return schema, Parser(parse, _runs_user_code(adapter.core_schema))
+
+
+def _runs_user_code(part: Any) -> bool:
+    """Whether a part of Pydantic's own schema names a validator, a default's factory or a hook of the user's."""
+    if isinstance(part, dict):
+        if part.get("post_init") or part.get("custom_init"):
+            return True
+        return any(_runs_user_code(value) for name, value in part.items() if name not in ("metadata", "cls"))
+    if isinstance(part, list | tuple):
+        return any(map(_runs_user_code, part))
+    return callable(part) and not str(getattr(part, "__module__", "")).startswith(("pydantic", "builtins"))

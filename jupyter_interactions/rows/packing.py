@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ..steps import Json, text_block
-from ..turn.context import RequestSpec
+from ..turn.spec import RequestSpec
 
 _BRIEF = (
     "Each row below is a separate request. Answer each on its own, as if the others were not there. Reply with a "
@@ -29,7 +29,7 @@ def packed_spec(spec: RequestSpec) -> RequestSpec:
     if "$defs" in answer:  # references look for them at the root
         schema["$defs"] = answer.pop("$defs")
     form = {"response_format": {"type": "text", "mime_type": "application/json", "schema": schema}}
-    return replace(spec, settings=spec.settings | form, parse=None)
+    return replace(spec, settings=spec.settings | form, parser=None)
 
 
 def packed_blocks(rows: list[list[Json]]) -> list[Json]:

@@ -1,70 +1,74 @@
-"""Many isolated turns: those that the journal holds are read in bulk, and the rest are asked together."""
+"""Many isolated turns: those that are stored are read in bulk, and the rest are asked together."""
 
 import asyncio
-import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from ..api.throttle import Throttle
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
-from ..journal.exchange import Exchange, answer_of
-from ..steps import Json, Usage, answer_text, clip, digest, model_output, open_calls, user_input
+from ..journal.replay import Replay
+from ..logs import logger
+from ..steps import Json, Usage, answer_text, clip, open_calls
 from ..threads import all_of
-from ..turn.context import Ordinals, RequestSpec, TurnContext
-from ..turn.costs import Spend, budget_price
+from ..turn.context import Ordinals, TurnContext
+from ..turn.costs import budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate
-from ..turn.loop import Outcome, Performer, run_turn
+from ..turn.loop import Answerer, Outcome, run_to_end
+from ..turn.spec import RequestSpec
 from ..turn.state import Progress, TurnState
-from .packing import packed_blocks, packed_spec, unpacked
+from .fields import Fields
+from .packing import unpacked
+from .requests import EntryKind, RowRequests
 
 LIKELY_OUTPUT = 300
 """Tokens of thought and answer for a row, until some row has been answered."""
 HOPELESS = 20
 """So many failures in a row show that the rest would fail too."""
+MOST_NOTICES = 8
+
+Cells = tuple[Any, ...]
 
 
 @dataclass
 class RowRunner:
-    spec: RequestSpec
-    previous: Exchange | None
-    shared: list[Json]
-    """The blocks that every request starts with."""
-    blocks: Callable[[int], list[Json]]
-    label: Callable[[int], str]
-    cells: Callable[[Any], tuple[Any, ...]]
+    """Gets a result for every row. `survey`, `find_stored` and `estimate` are part of planning, and only read."""
+
+    requests: RowRequests
+    answerer: Answerer
+    fields: Fields
     state: TurnState
     progress: Progress
-    pack: int = 1
-    perform: Performer | None = None
+    pack: int
     hashes: list[str] = field(default_factory=list)
-    """For each row. Identical rows share one."""
-    results: dict[str, tuple[Any, ...] | str] = field(default_factory=dict)
-    """Cells, or an error."""
+    """For each row."""
+    results: dict[str, Cells | str] = field(default_factory=dict)
+    """By hash: cells, or an error."""
     waiting: dict[str, int] = field(default_factory=dict)
     """The first row of each request that has no result yet."""
     _copies: Counter[str] = field(default_factory=Counter)
-    _begun: set[str] = field(default_factory=set)
+    _stored: dict[str, str] = field(default_factory=dict)
+    """The key of each row that has a stored answer, or the start of one."""
     _sizes: list[int] = field(default_factory=list)
     """The tokens of every tenth row."""
-    _seed: str = ""
-    _prompts: dict[str, Json] = field(default_factory=dict)
-    """The prompts of the rows that are being asked and will need an entry of their own."""
     _failures: int = 0
 
+    @property
+    def spec(self) -> RequestSpec:
+        return self.requests.spec
+
     def survey(self, estimator: Estimator) -> None:
-        """Name each row's request. Its input is made again when it is sent, so that memory stays small."""
-        self._seed = seed = digest(
-            self.spec.fingerprint, self.previous and self.previous.id, self.shared, self.spec.who
-        )
         for row in range(self.progress.total):
             try:
-                hash = digest(seed, blocks := self.blocks(row))
+                hash, blocks = self.requests.name(row)
             except InputError as error:
-                self._copies[hash := f"row {row}"] = 1
-                self._settle(hash, row, str(error).splitlines()[0])
+                hash = f"row {row}"
+                self._copies[hash] = 1
+                self.waiting[hash] = row
+                self._settle_and_show(hash, str(error).splitlines()[0])
             else:
                 self._copies[hash] += 1
                 self.waiting.setdefault(hash, row)
@@ -72,60 +76,46 @@ class RowRunner:
                     self._sizes.append(estimator.tokens(blocks))
             self.hashes.append(hash)
 
-    def recall(self, context: TurnContext) -> None:
-        kinds = ["done"] if self.perform else ["1", "packed"] if self.pack > 1 else ["1"]
-        counts, cost, found = [0, 0, 0, 0], 0.0, Spend()
-        for kind in () if self.spec.fresh else kinds:
-            for hash, answer in self._stored(context, kind):
-                self._begun.add(hash)
+    def find_stored(self, replay: Replay) -> None:
+        """Settle the rows whose answers are stored. One that called tools is left to the turn loop."""
+        for kind in self._entry_kinds():
+            for stored in replay.find([f"{hash}.{kind}" for hash in self.waiting]):
+                assert stored.key
+                hash, answer = stored.key.partition(".")[0], stored.answer
+                self._stored[hash] = stored.key
                 if kind == "done" or answer["status"] != "completed" or open_calls(answer["steps"]):
-                    continue  # its tools run again, in the turn loop
-                if self._take(hash, answer_text(answer["steps"]), quiet=True):
-                    counts = [a + b for a, b in zip(counts, answer["usage"].values(), strict=True)]
-                    found.requests, cost = found.requests + 1, cost + (answer["cost"] or 0)
-                    found.unpriced += answer["cost"] is None
-                    self.state.replayed_from = max(self.state.replayed_from, answer["created"])
-                    self.state.model, self.state.source = answer["model"], answer["source"]
-        found.usage, found.dollars = Usage(*counts), cost
-        self.state.replayed.merge(found)
-        context.ledger.replayed.merge(found)
+                    continue
+                if (cells := self._cells_in(answer_text(answer["steps"]))) is not None:
+                    self._settle(hash, cells)
+                    self.state.count_replay(answer)
 
     def estimate(self, estimator: Estimator) -> tuple[int, float]:
         """The rows that would be sent, and their likely cost: that of the answered ones, if there are any."""
-        count, known = len(self.waiting.keys() - self._begun), self.state.replayed
-        if not count or self.spec.endpoint.embedded:
+        spec, known = self.spec, self.state.replayed
+        count = len(self.waiting.keys() - self._stored.keys())
+        if not count or spec.endpoint.embedded:
             return count, 0.0
         if known.requests and known.cost:
             return count, count * known.cost / known.requests
-        context = estimator.input_of(self.previous, self.spec.settings, self.shared).input
-        output = min(
-            LIKELY_OUTPUT,
-            self.spec.settings.get("generation_config", {}).get("max_output_tokens", LIKELY_OUTPUT),
-        )
-        usage = Usage(input=context // self.pack + sum(self._sizes) // len(self._sizes), output=output)
-        tier = self.spec.settings.get("service_tier")
-        return count, count * budget_price(self.spec.model, usage, tier)
+        shared = estimator.input_of(self.requests.previous, spec.settings, self.requests.shared).input
+        output = min(LIKELY_OUTPUT, spec.generation_config.get("max_output_tokens", LIKELY_OUTPUT))
+        usage = Usage(input=shared // self.pack + sum(self._sizes) // len(self._sizes), output=output)
+        return count, count * budget_price(spec.model, usage, spec.tier)
 
     def groups(self) -> list[list[str]]:
+        """The waiting rows, as they go into requests."""
         hashes = list(self.waiting)
         return [hashes[start : start + self.pack] for start in range(0, len(hashes), self.pack)]
 
-    def request(self, group: list[str]) -> tuple[RequestSpec, list[Json]]:
-        """Raises `InputError` if a row is no longer what its hash was made from."""
-        rows = [self.blocks(self.waiting[hash]) for hash in group]
-        if [digest(self._seed, blocks) for blocks in rows] != group:
-            raise InputError("Not sent: this row or its file changed after the run began.")
-        if self.perform or len(group) > 1:
-            self._prompts |= {hash: blocks[-1] for hash, blocks in zip(group, rows, strict=True)}
-        if len(rows) == 1:
-            return self.spec, [user_input(*self.shared, *rows[0])]
-        return packed_spec(self.spec), [user_input(*self.shared, *packed_blocks(rows))]
-
     async def run(self, context: TurnContext, throttle: Throttle) -> None:
         """An error that ends the run is raised once the requests that were sent have their answers."""
+        context.ledger.replayed.merge(self.state.replayed)
+        if context.replay.recording:
+            await self._record_stored(context)
         groups = self.groups()
+        logger.info("Rows: %d replayed, %d requests to make", self.state.replayed.requests, len(groups))
         self.progress.start()
-        if groups and context.ledger.budget is not None and self._cost_is_unknown(groups[0]):
+        if groups and context.ledger.budget is not None and await self._cost_is_unknown(context, groups[0]):
             await self._ask(context, groups.pop(0))
         queue = iter(groups)
 
@@ -144,11 +134,36 @@ class RowRunner:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
 
-    def _cost_is_unknown(self, group: list[str]) -> bool:
+    def _entry_kinds(self) -> list[EntryKind]:
+        if self.spec.fresh:
+            return []
+        if not self.answerer.is_plain:
+            return ["done"]
+        if self.pack > 1:
+            return ["1", "packed"]
+        return ["1"]
+
+    async def _blocks(self, context: TurnContext, group: list[str]) -> list[list[Json]]:
+        build = partial(self.requests.blocks_of, group)
+        return await context.call(build, runs_user_code=self.requests.template.runs_user_code)
+
+    async def _record_stored(self, context: TurnContext) -> None:
+        for hash, key in self._stored.items():
+            with suppress(InputError):  # the row has changed since
+                spec, input = self.requests.build([hash], await self._blocks(context, [hash]))
+                draft = spec.draft(self.requests.previous, input, key)
+                if context.replay.recall(draft):
+                    context.replay.record([draft], spec.private)
+
+    async def _cost_is_unknown(self, context: TurnContext, group: list[str]) -> bool:
         """Whether one request should go first, to learn what a document or video really costs."""
-        with suppress(InputError):
-            return not self.spec.endpoint.embedded and is_hard_to_estimate({}, self.request(group)[1])
-        return False
+        if self.spec.endpoint.embedded:
+            return False
+        try:
+            _, input = self.requests.build(group, await self._blocks(context, group))
+        except InputError:
+            return False
+        return is_hard_to_estimate({}, input)
 
     async def _ask(self, context: TurnContext, group: list[str]) -> None:
         if len(group) > 1:
@@ -157,119 +172,114 @@ class RowRunner:
 
     async def _ask_alone(self, context: TurnContext, hash: str) -> None:
         try:
-            outcome, own = await self._turn(context, [hash])
-            if own.status == "incomplete":
+            rows = await self._blocks(context, [hash])
+            outcome, own = await self._turn(context, [hash], rows)
+            if outcome.is_cut_short:
                 raise AnswerError("The answer was cut short.")
-            if not answer_text(outcome.tip.steps).strip():
+            if not answer_text(outcome.steps).strip():
                 context.replay.retire(own.exchanges)
                 raise AnswerError("The answer is empty.")
         except (ServiceError, AnswerError, InputError) as error:
-            self._check_hope(error)
-            self._settle(hash, self.waiting[hash], str(error).splitlines()[0])
+            self._raise_if_hopeless(error)
+            self._settle_and_show(hash, str(error).splitlines()[0])
             return
-        if self.perform:
-            context.replay.keep(self._note(hash, "done", "", outcome.tip, 1))
+        assert outcome.tip
+        if not self.answerer.is_plain:
+            context.replay.keep(self.requests.entry(hash, "done", rows[0], "", outcome.tip, 1))
         self._failures = 0
-        self._settle(hash, self.waiting[hash], self.cells(outcome.value))
+        self._settle_and_show(hash, await self._parsing(context, partial(self.fields.cells, outcome.value)))
 
     async def _ask_together(self, context: TurnContext, group: list[str]) -> None:
         try:
-            outcome, own = await self._turn(context, group)
+            rows = await self._blocks(context, group)
+            outcome, own = await self._turn(context, group, rows)
         except (ServiceError, AnswerError, InputError) as error:
-            self._check_hope(error)
+            self._raise_if_hopeless(error)
             return
+        assert outcome.tip
         answers = unpacked(outcome.value, as_json="response_format" in self.spec.settings)
-        notes = []
-        for id, hash in enumerate(group, 1):
-            note = self._note(hash, "packed", answers.get(id, ""), outcome.tip, len(group))
-            notes += [note] * self._take(hash, answers.get(id, ""))
-        context.replay.keep(*notes) if notes else context.replay.retire(own.exchanges)
-        context.replay.record(notes, self.spec.private)
+        entries = []
+        for id, (hash, blocks) in enumerate(zip(group, rows, strict=True), 1):
+            text = answers.get(id, "")
+            if (cells := await self._parsing(context, partial(self._cells_in, text))) is not None:
+                self._settle_and_show(hash, cells)
+                entries.append(self.requests.entry(hash, "packed", blocks, text, outcome.tip, len(group)))
+        if entries:
+            context.replay.keep(*entries)
+            context.replay.record(entries, self.spec.private)
+        else:
+            context.replay.retire(own.exchanges)
 
-    async def _turn(self, context: TurnContext, group: list[str]) -> tuple[Outcome, TurnState]:
-        whole, own = self.state, TurnState(self.spec.model)
-        spec, input = self.request(group)
+    async def _turn(
+        self, context: TurnContext, group: list[str], rows: list[list[Json]]
+    ) -> tuple[Outcome, TurnState]:
+        spec, input = self.requests.build(group, rows)
+        if len(group) == 1 and self.answerer.is_plain:
+            spec = replace(spec, first_hash=group[0])
         context = replace(context, ordinals=Ordinals())
-        whole.children[group[0]] = own
+        own = self.state.children[group[0]] = TurnState(spec.model)
         try:
-            if self.perform:
-                return await self.perform(context, spec, self.previous, input, own), own
-            return await run_turn(
-                context, spec, self.previous, input, own, group[0] if len(group) == 1 else None
-            ), own
+            work = self.answerer.answer(context, spec, self.requests.previous, input, own)
+            return await run_to_end(context, own, work), own
         finally:
-            paid, replayed = whole.children.pop(group[0]).totals()
-            whole.paid.merge(paid)
-            whole.replayed.merge(replayed)
-            whole.replayed_from = max(whole.replayed_from, *(member.replayed_from for member in own.family()))
-            for member in own.family():
-                whole.not_repeated |= {f"{group[0]} {id}": done for id, done in member.not_repeated.items()}
-            whole.model, whole.source = own.model or whole.model, own.source or whole.source
-            for notice in (
-                notice for member in own.family() for notice in member.notices if len(whole.notices) < 8
-            ):
-                whole.note(notice)
+            self._absorb(group[0])
 
-    def _check_hope(self, error: InteractionsError) -> None:
+    def _absorb(self, hash: str) -> None:
+        """Add a row's finished turn to the whole, and let go of its steps."""
+        whole = self.state
+        own = whole.children.pop(hash)
+        paid, replayed = own.totals()
+        whole.paid.merge(paid)
+        whole.replayed.merge(replayed)
+        whole.model, whole.source = own.model or whole.model, own.source or whole.source
+        for member in own.family():
+            whole.replayed_from = max(whole.replayed_from, member.replayed_from)
+            whole.not_repeated |= {f"{hash} {id}": done for id, done in member.not_repeated.items()}
+            for notice in member.notices:
+                if len(whole.notices) < MOST_NOTICES:
+                    whole.note(notice)
+
+    def _raise_if_hopeless(self, error: InteractionsError) -> None:
         """Raise an error that every row would meet."""
         self._failures += 1
         if not isinstance(error, ServiceError):
             return
+        if error.stops_all or error.kind == "model":
+            raise error
         nothing_works = self.progress.done == self.progress.failed and not self.state.replayed.requests
-        if (
-            error.stops_all
-            or error.kind == "model"
-            or (self._failures >= HOPELESS and (nothing_works or error.kind == "busy"))
-        ):
+        if self._failures >= HOPELESS and (nothing_works or error.kind == "busy"):
             raise error
 
-    def _stored(self, context: TurnContext, kind: str) -> Iterator[tuple[str, Json]]:
-        replay = context.replay
-        if replay.recording is None:
-            for key, _, _, answer in replay.stored([f"{hash}.{kind}" for hash in self.waiting]):
-                yield key.partition(".")[0], answer
-            return
-        for hash in list(self.waiting):
-            if replay.recall(
-                draft := self.spec.draft(self.previous, self.request([hash])[1], f"{hash}.{kind}")
-            ):
-                replay.record([draft], self.spec.private)
-                yield hash, answer_of(draft)
-
-    def _note(self, hash: str, kind: str, text: str, source: Exchange, share: int) -> Exchange:
-        """A row's own entry in the journal, for an answer that came by another request."""
-        note = self.spec.draft(self.previous, [user_input(self._prompts[hash])], f"{hash}.{kind}")
-        note.steps, note.model, note.source, note.created = (
-            [model_output(text)],
-            source.model,
-            source.source,
-            time.time(),
+    async def _parsing(self, context: TurnContext, function: Callable[[], Any]) -> Any:
+        return await context.call(
+            function, runs_user_code=bool(self.spec.parser and self.spec.parser.runs_user_code)
         )
-        usage = source.usage
-        note.usage = Usage(
-            usage.input // share, usage.cached // share, usage.thought // share, usage.output // share
-        )
-        note.cost, note.expires = source.cost and source.cost / share, source.expires
-        return note.seal()
 
-    def _take(self, hash: str, text: str, *, quiet: bool = False) -> bool:
-        with suppress(ValueError):
-            if text.strip():
-                cells = self.cells(self.spec.parse(text) if self.spec.parse else text)
-                self._settle(hash, self.waiting[hash], cells, quiet=quiet)
-                return True
-        return False
+    def _cells_in(self, text: str) -> Cells | None:
+        """None if the text is no answer."""
+        if not text.strip():
+            return None
+        try:
+            if self.spec.parser:
+                return self.fields.cells(self.spec.parser.parse(text))
+            return self.fields.cells(text)
+        except ValueError:
+            return None
 
-    def _settle(self, hash: str, row: int, result: tuple[Any, ...] | str, *, quiet: bool = False) -> None:
+    def _settle(self, hash: str, result: Cells | str) -> None:
         progress, copies = self.progress, self._copies[hash]
         self.results[hash] = result
-        self.waiting.pop(hash, None)
-        self._prompts.pop(hash, None)
+        del self.waiting[hash]
         progress.done += copies
         if isinstance(result, str):
             progress.failed += copies
             progress.errors[clip(result, 160)] += copies
-        if not quiet:
-            shown = result if isinstance(result, str) else ", ".join(map(str, result))
-            progress.latest.append((self.label(row), clip(shown, 100), isinstance(result, str)))
-            self.state.changed()
+
+    def _settle_and_show(self, hash: str, result: Cells | str) -> None:
+        label = self.requests.template.label(self.waiting[hash])
+        self._settle(hash, result)
+        if isinstance(result, str):
+            self.progress.latest.append((label, clip(result, 100), True))
+        else:
+            self.progress.latest.append((label, clip(", ".join(map(str, result)), 100), False))
+        self.state.changed()

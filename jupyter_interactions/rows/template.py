@@ -1,6 +1,8 @@
 """A `--map` prompt, filled from each row."""
 
 import re
+from collections.abc import Collection
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from ..steps import Json, clip, text_block
 from .table import Rows
 
 MISSING = "(missing)"
+_LIBRARIES = ("builtins", "datetime", "decimal", "pathlib", "numpy", "pandas", "polars", "PIL")
 _URL = re.compile(r"https?://\S+")
 
 
@@ -25,6 +28,8 @@ def _names_a_file(value: str) -> bool:
 
 
 class Template:
+    """Makes a row's blocks."""
+
     def __init__(self, expansion: Expansion, rows: Rows, paths: dict[str, Path]) -> None:
         """`paths` gains the large files that rows attach."""
         self._parts, self._paths = expansion.parts, paths
@@ -33,7 +38,9 @@ class Template:
         self.attached = list(expansion.columns)
         names = [part.name for part in self._parts if isinstance(part, Column)] + self.attached
         if not names:
-            example = f"{{{rows.columns[0]}}}, or {{item}} for the whole row" if rows.columns else "{item}"
+            example = "{item}"
+            if rows.columns:
+                example = f"{{{rows.columns[0]}}}, or {{item}} for the whole row"
             raise InputError(
                 f"The prompt uses nothing of the row, so every row would get the same answer.\nInsert {example}."
             )
@@ -44,9 +51,16 @@ class Template:
             for name in self._files
             for value in self._values[name]
         )
+        self.runs_user_code = any(map(_holds_users_objects, self._values.values()))
+        """Whether turning a value into text may call a method of the user's, which needs the kernel's thread."""
+        self._labels: list[str] = []
+        if self.runs_user_code:
+            self._labels = [self.label(row) for row in range(rows.count)]
 
     def label(self, row: int) -> str:
         """What the row holds, for the user."""
+        if self._labels:
+            return self._labels[row]
         values = [column[row] for column in self._values.values()]
         return clip(" · ".join(MISSING if is_missing(value) else str(value)[:200] for value in values), 80)
 
@@ -84,10 +98,27 @@ class Template:
         return attachment
 
 
+def _holds_users_objects(values: Collection[Any]) -> bool:
+    """It looks at the values, and at those directly inside them."""
+    kinds = set(map(type, values))
+    inner: list[Any] = []
+    if dict in kinds:
+        inner += chain.from_iterable(value.values() for value in values if type(value) is dict)
+    if kinds & {list, tuple}:
+        inner += chain.from_iterable(value for value in values if type(value) in (list, tuple))
+    return any(kind.__module__.partition(".")[0] not in _LIBRARIES for kind in kinds | set(map(type, inner)))
+
+
 def _inserted(part: Column, given: dict[str, Any]) -> str:
-    value = follow(part.path, given) if part.path and part.name in given else given.get(part.name)
+    value = given.get(part.name)
+    if part.path and part.name in given:
+        value = follow(part.path, given)
     if isinstance(value, dict) and not part.spec:
-        return "\n".join(
-            f"{k}: {MISSING if is_missing(v) else formatted(str(k), v, '')}" for k, v in value.items()
-        )
-    return MISSING if is_missing(value) else formatted(part.path or part.name, value, part.spec)
+        return "\n".join(f"{name}: {_as_text(str(name), item, '')}" for name, item in value.items())
+    return _as_text(part.path or part.name, value, part.spec)
+
+
+def _as_text(name: str, value: Any, spec: str) -> str:
+    if is_missing(value):
+        return MISSING
+    return formatted(name, value, spec)

@@ -35,10 +35,13 @@ def agent_row(session: Session, agent: Subagent | ManagedAgent) -> Json:
     if agent.remote:
         return row | {"origin": agent.origin, "model": "remote (A2A)", "tools": "its own"}
     model, replaced = resolve_model(agent.model, session.settings.model)
+    shown = agent.model
+    if replaced:
+        shown += f" → {model}"
     tools = ", ".join([str(agent.grant), *(f"mcp:{name}" for name in agent.servers)])
     return row | {
         "origin": agent.origin,
-        "model": f"{agent.model} → {model}" if replaced else agent.model,
+        "model": shown,
         "tools": tools,
     }
 
@@ -60,29 +63,32 @@ def roster(session: Session) -> tuple[list[Json], list[Json], list[str]]:
 
 def addressed(session: Session, task: str, names: Mapping[str, Any]) -> tuple[str, str]:
     """The agent that a task of `%agent` starts with, and the rest. A variable or file there is an attachment."""
-    for name in known_agents(session) if task[:1] == "@" and not task[1:2].isascii() else ():
-        if task.startswith(name, 1):
-            return name, task[1 + len(name) :].lstrip()
+    if task.startswith("@") and not task[1:2].isascii():
+        for name in known_agents(session):
+            if task.startswith(name, 1):
+                return name, task[1 + len(name) :].lstrip()
     found = _ADDRESS.match(task)
     if not found:
         return MAIN_AGENT, task
     name = found[1]
     attached = name in names or name in ("error", "cells") or os.path.exists(name)  # noqa: PTH110 (never raises)
-    return (
-        (MAIN_AGENT, task) if attached and name not in known_agents(session) else (name, task[found.end() :])
-    )
+    if attached and name not in known_agents(session):
+        return MAIN_AGENT, task
+    return name, task[found.end() :]
 
 
 def account_agents(session: Session) -> list[Json]:
     endpoint = Endpoint.choose(session.settings, session.settings.model)
 
-    async def listed(managed: AgentsApi) -> list[Json]:
+    async def listed(api: AgentsApi) -> list[Json]:
         try:
-            return await asyncio.wait_for(managed.agents(), LISTING_SECONDS)
+            return await asyncio.wait_for(api.agents(), LISTING_SECONDS)
         except TimeoutError:
             raise ServiceError(f"The service did not answer in {LISTING_SECONDS} s.", "stalled") from None
 
-    return [] if endpoint.kind == "local" else session.manage(endpoint, listed)
+    if endpoint.kind == "local":
+        return []
+    return session.call_agents_api(endpoint, listed)
 
 
 def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
@@ -93,12 +99,7 @@ def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
         if path.stem == name:
             raise InputError(f"{session.workspace().name(path)} cannot be used: {cause}.\nCorrect the file.")
     agent = ManagedAgent(name, name)
-    recorded = session.recording.entries.values() if session.recording else ()
-    if (
-        not agent.custom
-        or session.tree.store.has_run(name)
-        or any(e["request"].get("agent") == name for e in recorded)
-    ):
+    if not agent.custom or _has_answered(session, name):
         return agent  # with no network, so that it can replay
     try:
         ids, trouble = [str(item.get("id")) for item in account_agents(session)], ""
@@ -110,3 +111,12 @@ def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
             "`%agent` lists the agents, and the files that could not be read."
         )
     return agent
+
+
+def _has_answered(session: Session, agent: str) -> bool:
+    if session.tree.store.tables.has_agent(agent):
+        return True
+    recording = session.recording
+    return recording is not None and any(
+        line["request"].get("agent") == agent for line in recording.lines.values()
+    )

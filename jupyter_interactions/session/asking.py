@@ -1,132 +1,198 @@
-"""One turn: plan it, run it, show it, and put it in the tree."""
+"""One turn from start to end: place it, plan it, run it, show it, and put it in the tree."""
 
-import asyncio
-import concurrent.futures
-from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ..errors import InputError, Interrupted
+from ..agents.managed import ManagedAgent
+from ..errors import InputError
 from ..jobs.job import Job
 from ..options import Options
 from ..prompts.typed import code_blocks
-from ..steps import Json
-from ..threads import BackgroundTask
+from ..threads import Caller, tools_caller
+from ..turn.loop import Outcome, run_to_end
 from ..turn.result import Turn
 from ..views.dry_run import dry_run_bundle
+from ..views.messages import OutputMetadata
 from ..views.output import show
-from ..views.turn_views import View
+from .agent_names import MAIN_AGENT, find_agent
 from .launching import launch, present
-from .plan import Plan
-from .planning import make_plan
+from .placing import place
+from .plan import Plan, make_plan, with_answer
 from .session import Session
-
-CLEANUP_SECONDS = 0.25
 
 
 def ask(session: Session, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
-    plan = make_plan(session, prompt, options, names)
-    return _launched(session, plan) if plan.is_job else run_plan(session, plan)
-
-
-def run_plan(session: Session, plan: Plan) -> Turn:
-    if plan.options.dry_run:
-        return dry_run(session, plan)
-    asking = _Asking(session, plan)
-    with asking.running() as work:
-        session.desk.wait(work.future, [asking.caller], asking.view.tick)
-    return asking.turn
+    session.queue.refuse_on_loop()
+    plan = prepare(session, prompt, options, names)
+    return _without_waiting(session, plan) or run_plan(session, plan)
 
 
 async def ask_async(session: Session, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
-    plan = make_plan(session, prompt, options, names)
-    if plan.is_job or options.dry_run:
-        return _launched(session, plan) if plan.is_job else dry_run(session, plan)
-    asking = _Asking(session, plan)
-    asking.caller.loop = asyncio.get_running_loop()
-    with asking.running() as work:
-        await session.desk.wait_async(work.future, [asking.caller], asking.view.tick)
-    return asking.turn
+    if session.loop.is_current():
+        return await _ask_from_tool(session, prompt, options, names)
+    plan = prepare(session, prompt, options, names)
+    if result := _without_waiting(session, plan):
+        return result
+    with _CellTurn(session, plan, session.caller()) as turn:
+        turn.outcome = await session.queue.run_async(turn.work(), turn.caller, turn.view.tick, turn.interrupt)
+    return turn.result
 
 
-def _launched(session: Session, plan: Plan) -> Job:
+def value_of(result: Turn | Job) -> Any:
+    """What `-o` binds and a line magic gives."""
+    if isinstance(result, Turn):
+        return result.value
+    return result
+
+
+def prepare(session: Session, prompt: str, options: Options, names: Mapping[str, Any]) -> Plan:
+    session.queue.apply_posted()
+    session.remember_keys()
+    if options.fix and not prompt:
+        prompt = "Fix this error."
+    if not isinstance(prompt, str) or not prompt.strip():
+        raise InputError(
+            "The prompt is empty or is not text.\nWrite it after the options, or on the lines below."
+        )
+    agent = None
+    if options.agent not in (None, MAIN_AGENT):
+        agent = find_agent(session, str(options.agent))
+    if isinstance(agent, ManagedAgent):
+        agent.check(options)
+        options = replace(options, background=True)
+    else:
+        _refuse_managed_options(options)
+    return make_plan(session, place(session, prompt, options, names, agent), prompt, options, names)
+
+
+def run_plan(session: Session, plan: Plan) -> Turn:
+    """Run it in this cell, and wait for it."""
+    if plan.options.dry_run:
+        return _dry_run(session, plan)
+    with _CellTurn(session, plan, session.caller()) as turn:
+        turn.outcome = session.queue.run(turn.work(), turn.caller, turn.view.tick, turn.interrupt)
+    return turn.result
+
+
+class _CellTurn:
+    """A turn that its cell waits for. However the `with` block ends, the view is finished."""
+
+    outcome: Outcome
+    result: Turn
+
+    def __init__(self, session: Session, plan: Plan, caller: Caller) -> None:
+        _share_files(session, plan)
+        self.caller = caller
+        self.view = session.frontend.view(plan.state, plan.options.quiet)
+        self._session = session
+        self._plan = plan
+        self._context = session.context(plan.node.chain, caller, plan.options.yes)
+
+    async def work(self) -> Outcome:
+        plan, context = self._plan, self._context
+        return await run_to_end(context, plan.state, plan.task.run(context, plan.node.before, plan.state))
+
+    def interrupt(self) -> None:
+        self._plan.state.end("interrupted")
+
+    def __enter__(self) -> "_CellTurn":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        plan, state = self._plan, self._plan.state
+        metadata: OutputMetadata = {}
+        if plan.node.restrictions:
+            metadata["private"] = True
+        try:
+            if failure:
+                return
+            metadata["turn"] = self._session.tree.add(with_answer(plan.node, state, self.outcome)).sealed_id
+            for problem in self._context.replay.take_problems():
+                state.note(problem)
+        finally:
+            self.view.finish(metadata)
+        self.result = Turn.of(state, metadata["turn"])
+        _bind(self._session, plan.options, self.result.value)
+        _offer_cell(self._session, plan.options, self.result)
+
+
+async def _ask_from_tool(
+    session: Session, prompt: str, options: Options, names: Mapping[str, Any]
+) -> Turn | Job:
+    """For an async tool, which is on the background loop while its own turn blocks the kernel.
+
+    That turn's caller does the kernel's part. The answer is shown when it is whole.
+    """
+    caller = tools_caller.get(None) or session.caller(is_job=True)
+
+    def begin() -> tuple[_CellTurn | Turn | Job]:  # in a tuple, or a job would be awaited
+        plan = prepare(session, prompt, options, names)
+        return (_without_waiting(session, plan) or _CellTurn(session, plan, caller),)
+
+    turn: _CellTurn | Turn | Job = (await caller.call(begin))[0]
+    if not isinstance(turn, _CellTurn):
+        return turn
+    try:
+        turn.outcome = await turn.work()
+    except Exception as error:
+        await caller.call(partial(turn.__exit__, type(error)))
+        raise
+    await caller.call(partial(turn.__exit__, None))
+    return turn.result
+
+
+def _refuse_managed_options(options: Options) -> None:
+    for name, agent in (("plan", "deep-research"), ("repo", "antigravity"), ("network", "antigravity")):
+        if options.has(name):
+            raise InputError(
+                f"--{name} is for a managed agent.\nRemove it, or write: %agent --{name} … @{agent} TASK"
+            )
+
+
+def _without_waiting(session: Session, plan: Plan) -> Turn | Job | None:
+    """A dry run's result, or a job. None for a turn that its cell must wait for."""
+    if plan.options.dry_run:
+        return _dry_run(session, plan)
+    if not plan.options.background:
+        return None
+    _share_files(session, plan)
     job = launch(session, plan)
     try:
         present(session, job, plan.options.quiet)
     finally:
         if job.known_status != "failed":
-            bind(session, plan.options, job)
+            _bind(session, plan.options, job)
     return job
 
 
-def dry_run(session: Session, plan: Plan) -> Turn:
+def _dry_run(session: Session, plan: Plan) -> Turn:
     """Its value is the request. `-o` is left alone, since it may hold a real answer."""
     state = plan.state
-    state.value = plan.request()
+    state.value = plan.first_body()
     state.end("dry run")
     if session.shell is not None and not plan.options.quiet:
         attached = [f"Attached {name} ({about})" for name, about in state.attachments]
         show(dry_run_bundle(state.value, attached + state.notices))
-    return Turn.of(state)
+    return Turn.of(state, None)
 
 
-@contextmanager
-def shown_work(
-    session: Session, coroutine: Coroutine[Any, Any, Any], view: View, about: Json
-) -> Iterator[BackgroundTask[Any]]:
-    """Starts work that the block waits for. However the block ends, the work stops and the view is finished."""
-    if session.engine.is_current():
-        coroutine.close()
-        raise InputError(
-            "An async tool cannot call ask(), which would wait for ever. Use `await ask_async()`."
-        )
-    work = session.engine.start(coroutine)
-    try:
-        yield work
-    except BaseException as error:
-        work.cancel()
-        concurrent.futures.wait([work.future], CLEANUP_SECONDS)
-        view.state.end("failed" if isinstance(error, Exception) else "interrupted")
-        if isinstance(error, KeyboardInterrupt):
-            raise Interrupted(
-                "Stopped. Run the cell again to go on; what had finished is not asked again."
-            ) from None
-        raise
-    finally:
-        view.finish(about)
+def _share_files(session: Session, plan: Plan) -> None:
+    """From here on, requests and tools may read what the plan names."""
+    session.uploads.paths |= plan.large_files
+    session.active_skills |= plan.skill_folders
 
 
-class _Asking:
-    turn: Turn
-
-    def __init__(self, session: Session, plan: Plan) -> None:
-        self.session = session
-        self.plan = plan
-        self.caller = session.caller()
-        self.view = session.frontend.view(plan.state, plan.options.quiet)
-
-    @contextmanager
-    def running(self) -> Iterator[BackgroundTask[Any]]:
-        session, plan = self.session, self.plan
-        context = session.context(plan.node.chain, self.caller, plan.options.yes)
-        about: Json = {"private": True} if plan.node.restrictions else {}
-        with shown_work(session, plan.run(context), self.view, about) as work:
-            yield work
-            work.future.result()
-            session.tree.add(plan.node)
-            context.replay.report_to(plan.state)
-            about["turn"] = plan.node.id
-        self.turn = Turn.of(plan.state, plan.node.id)
-        bind(session, plan.options, self.turn.value)
-        offered = (
-            [self.turn.value]
-            if plan.options.format == "code"
-            else code_blocks(self.turn.text) * plan.options.fix
-        )
-        if offered and session.shell is not None and not (self.turn.replayed or plan.options.has("map")):
-            session.shell.set_next_input(offered[-1])
-
-
-def bind(session: Session, options: Options, value: Any) -> None:
+def _bind(session: Session, options: Options, value: Any) -> None:
     if options.out and session.shell is not None:
         session.shell.user_ns[options.out] = value
+
+
+def _offer_cell(session: Session, options: Options, turn: Turn) -> None:
+    if session.shell is None or turn.replayed or options.has("map"):
+        return
+    if options.format == "code":
+        session.shell.set_next_input(turn.value)
+    elif options.fix and (blocks := code_blocks(turn.text)):
+        session.shell.set_next_input(blocks[-1])

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..conversation.cells import CellKey
 from ..conversation.privacy import KernelPrivacy
 from ..journal.calls import CallLog
 from ..journal.ownership import name_for_unnamed
@@ -13,11 +14,13 @@ from .forks import SharedLog
 
 @dataclass
 class Kept:
+    """The part of a session that belongs to the kernel, and not to one load of the extension."""
+
     ledger: Ledger
     kernel: str = field(default_factory=name_for_unnamed)
     """Tells this kernel from every other."""
     cells_without_id: int = 0
-    cells_run: dict[str, None] = field(default_factory=dict)
+    cells_run: dict[CellKey, None] = field(default_factory=dict)
     """The cells that have run in this kernel, in the order of their first runs."""
     privacy: KernelPrivacy = field(default_factory=KernelPrivacy)
     calls: CallLog | None = None

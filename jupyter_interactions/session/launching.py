@@ -1,152 +1,127 @@
-"""Starts a plan as a job, or takes up a job that an earlier kernel left."""
+"""Starts a plan as a job, and shows a job in a cell."""
 
 import asyncio
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from ..api.endpoint import Endpoint
-from ..conversation.tree import MAIN
-from ..errors import JobError, ServiceError
+from ..conversation.cells import cell_id
+from ..conversation.node import Node, tip_of
+from ..conversation.tree import Tree
+from ..errors import JobError
+from ..jobs.handle import JobHandle
 from ..jobs.job import Job
-from ..jobs.reader import JobReader
-from ..jobs.sender import MAY_BE_RUNNING, BackgroundDelivery, cancel_remote
-from ..journal.pending import JobHandle, Pending, PendingStore
-from ..steps import answer_text, digest
-from ..threads import all_of
-from ..turn.context import Ordinals, RequestSpec, TurnContext
-from ..turn.state import TurnState
+from ..jobs.sender import BackgroundSender
+from ..journal.exchange import id_of
+from ..journal.pending import PendingTable
+from ..steps import digest
+from ..turn.context import Ordinals, TurnContext
+from ..turn.loop import Outcome, run_to_end
 from ..views.output import say
-from .plan import Plan
+from .plan import Plan, with_answer
 from .session import Session
 
 START_SECONDS = 0.25
 """A cell waits this long for the service to take its job, so that a replay or a missing key needs no card."""
+_SAMPLES_IN_A_JOB = 1000
+"""Identical jobs of one cell number their requests this far apart."""
 
 
 def launch(session: Session, plan: Plan) -> Job:
-    node, tree, board = plan.node, session.tree, session.board
-    parent = node.parent and (node.parent.job or (node.before and node.before.id))
-    key = session.ordinals.next_key(
-        digest("job", plan.spec.fingerprint, plan.options.agent, parent, plan.input)
+    """Gives the running job instead, if this kernel has already started the same one."""
+    key = session.ordinals.next_key(_job_hash(plan))
+    id = digest(key)[:8]
+    same = session.jobs.jobs.get(id)
+    if same and same.node and not same.future.done():
+        session.tree.add_running_job(same.node)
+        return same
+    node = replace(plan.node, job=id)
+    handle = JobHandle(id, node.prompt, session.tree.store.notebook, cell_id(node.cell))
+    sample = int(key.rpartition(".")[2]) - 1
+    context = replace(
+        session.context(node.chain, session.caller(is_job=True), plan.options.yes),
+        sender=BackgroundSender(handle, PendingTable(session.journal)),
+        ordinals=Ordinals(sample * _SAMPLES_IN_A_JOB),
     )
-    node.job = digest(key)[:8]
-    job = board.jobs.get(node.job)
-    if job and not job.future.done() and job.node:
-        tree.hold(job.node)
-        return job
-    plan.state.label = " · ".join(filter(None, [plan.state.label, f"job {node.job}"]))
-    cell = "" if node.cell.startswith("#") else node.cell
-    handle = JobHandle(node.job, node.prompt, tree.store.notebook, cell)
-    caller = session.caller(background=True)
-    plan.state.printed = caller.printed
-    ordinals = Ordinals((int(key.rpartition(".")[2]) - 1) * 1000)  # apart from an identical job of this cell
-    context = replace(session.context(node.chain, caller, plan.options.yes), handle=handle, ordinals=ordinals)
-    earlier = board.jobs.get(node.parent.job or "") if node.parent else None
+    plan.state.label = " · ".join(filter(None, [plan.state.label, f"job {id}"]))
+    plan.state.printed = context.caller.printed
+    earlier = None
+    if node.parent and node.parent.job:
+        earlier = session.jobs.jobs.get(node.parent.job)
+    run = _JobRun(plan, node, session.tree, context, handle, same, earlier)
+    session.tree.add_running_job(node)
+    return session.jobs.add(Job(handle, plan.state, context.caller, node, run.run))
 
-    async def run() -> None:
+
+def _job_hash(plan: Plan) -> str:
+    """A job that continues another is named by that one's id, which is known before its answer is."""
+    parent = plan.node.parent
+    follows = parent and (parent.job or id_of(parent.tip))
+    return digest("job", plan.task.spec.fingerprint, plan.options.agent, follows, plan.task.identity)
+
+
+@dataclass
+class _JobRun:
+    """A job's work on the background loop."""
+
+    plan: Plan
+    node: Node
+    """The one in the tree, which has no answer."""
+    tree: Tree
+    context: TurnContext
+    handle: JobHandle
+    replaces: Job | None
+    """The same job as `%jobs` took it up, without its tools."""
+    continues: Job | None
+    parent: Node | None = None
+
+    async def run(self) -> Node:
+        finished = None
         try:
-            if job and not job.future.done():  # `%jobs` took it up without its tools, so this one takes over
-                await job.detach()
-            if earlier and not earlier.future.done():
-                plan.state.wait(f"Waiting for the job {earlier.id}")
-                handle.accept()
-                await asyncio.wait([earlier.ended()])
-                plan.state.wait("")
-            if node.parent and node.parent.kind == "job" and not node.parent.id:
-                raise JobError(
-                    f"The job {node.parent.job}, which this one continues, did not finish.\nRun its cell first."
-                )
-            handle.parent = node.parent.id if node.parent else None
-            await plan.run(context)
+            outcome = await run_to_end(self.context, self.plan.state, self._work())
+            finished = with_answer(replace(self.node, parent=self.parent), self.plan.state, outcome).sealed()
+            if not self.tree.is_frozen:
+                self.tree.store.save_job(finished)  # now, since the kernel may be busy until it is shut down
+            return finished
         finally:
-            tree.settle(node, finished=plan.state.status in ("completed", "incomplete"))
+            self.context.caller.queue.post(partial(self.tree.end_job, self.node, finished))
 
-    tree.hold(node)
-    board.add(started := Job(session, handle, plan.state, node, caller, run))
-    return started
+    async def _work(self) -> Outcome:
+        if self.replaces and not self.replaces.future.done():
+            await self.replaces.detach()
+        self.parent = await self._finished_parent()
+        if self.parent:
+            self.handle.parent = self.parent.id
+        if self.plan.task.is_slow:
+            self.handle.accept()
+        return await self.plan.task.run(self.context, tip_of(self.parent), self.plan.state)
+
+    async def _finished_parent(self) -> Node | None:
+        parent, earlier, state = self.node.parent, self.continues, self.plan.state
+        if earlier and not earlier.future.done():
+            state.wait(f"Waiting for the job {earlier.id}")
+            self.handle.accept()
+            await asyncio.wait([earlier.ended()])
+            state.wait("")
+        if parent is None or parent.id:
+            return parent
+        if earlier and earlier.node and earlier.node.id:
+            return earlier.node
+        raise JobError(
+            f"The job {parent.job}, which this one continues, did not finish.\nRun its cell first."
+        )
 
 
 def present(session: Session, job: Job, quiet: bool = False) -> None:
     """Show a job in this cell: its card, or its record if it has ended. Raises its error if it has."""
     kind = session.frontend.kind
-    session.desk.wait(job.handle.accepted, timeout=START_SECONDS)
+    session.queue.wait(job.handle.accepted, timeout=START_SECONDS)
     if kind == "headless" or job.future.done():
         try:
             job.turn()
         finally:
             if job.future.done():
-                session.frontend.view(job.state, quiet).finish(job.about)
+                session.frontend.view(job.state, quiet).finish(job.metadata)
     elif kind == "notebook" and not quiet:
-        session.board.show_card(job)
+        session.cards.show_card(job, session.tree.cell.key)
     elif kind == "terminal" and not quiet:
         say(f"The job {job.id} is running. `%jobs wait {job.id}` shows its answer.")
-
-
-def adopt(session: Session, requests: list[Pending]) -> Job:
-    """Follow an earlier kernel's job without its cell. The answer goes to the journal, so the cell then replays."""
-    first = requests[0]
-    handle = JobHandle(first.job, first.prompt, first.notebook, first.cell, first.parent)
-    caller = session.caller(background=True)
-    context = replace(session.context(MAIN, caller), handle=handle)
-    context.replay.owner = PendingStore(session.journal).owner(first.key) or context.replay.owner
-    state = TurnState(label=f"job {first.job}", listener=session.desk.listener())
-    state.started -= max(0.0, time.time() - first.started)
-
-    async def take(pending: Pending) -> None:
-        spec = RequestSpec(_endpoint(session, pending), pending.settings)
-        draft = spec.draft(session.journal.load(pending.previous, {}), pending.input, pending.key)
-        await BackgroundDelivery(context, spec, draft, state).run()
-        context.replay.keep(draft)
-        state.exchanges.append(draft)
-
-    async def run() -> None:
-        await all_of(*map(take, requests))
-        last = state.exchanges[-1]
-        if len(requests) > 1 or last.status == "requires_action" or first.helper:
-            raise JobError(
-                "This job needs the tools of its cell to go on.\nRun that cell: it continues from here."
-            )
-        state.value = answer_text(last.steps)
-        state.end(last.status)
-
-    session.board.add(job := Job(session, handle, state, None, caller, run))
-    return job
-
-
-async def cancel_orphan(session: Session, context: TurnContext, requests: list[Pending]) -> str:
-    """What became of a job that no kernel here follows."""
-    store, outcome = PendingStore(session.journal), "was cancelled"
-    for pending in requests:
-        if pending.sending:
-            outcome = f"is no longer listed. {MAY_BE_RUNNING.splitlines()[0].rstrip('.')}"
-        else:
-            client = await context.client(_endpoint(session, pending))
-            reader = JobReader(client, pending.remotes[-1], context.settings, TurnState(), lambda: None)
-            try:
-                if not await cancel_remote(reader):
-                    return f"had already finished. `%jobs show {pending.job}` shows it"
-            except JobError:
-                if not (pending.lost and await _is_gone(reader)):
-                    raise
-                outcome = "is no longer listed: the service does not know it"
-        context.replay.keep_strays(dict.fromkeys(pending.remotes, pending.endpoint))
-        store.drop(pending.key)
-    return outcome
-
-
-async def _is_gone(reader: JobReader) -> bool:
-    try:
-        await reader.poll()
-    except ServiceError as error:
-        return error.kind == "missing"
-    return False
-
-
-def _endpoint(session: Session, pending: Pending) -> Endpoint:
-    endpoint = Endpoint.choose(session.settings, "gemini")
-    if endpoint.identity != pending.endpoint or session.settings.offline:
-        cause = "offline is set" if session.settings.offline else "it runs on another endpoint"
-        raise JobError(
-            f"The job {pending.job} cannot be reached: {cause}.\nRestore the settings that it started with."
-        )
-    return endpoint

@@ -1,22 +1,40 @@
-"""Where a turn stands in the tree, and what it inherits there."""
+"""Gives a prompt its place in the tree: who answers it, which turn it continues, and what it inherits there.
+
+All that must be settled before a plan can be made happens here, and may change the tree or wait for a job.
+"""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ..agents.definitions import Subagent
+from ..agents.managed import ManagedAgent
+from ..api.endpoint import Endpoint
 from ..api.models import EMBEDDED
 from ..conversation.cell_source import Restriction, Statement
-from ..conversation.node import Node
-from ..conversation.parents import parent_before_restart
+from ..conversation.node import Node, NodeKind
+from ..conversation.parents import Parent, agents_last_job, parent_before_restart, parent_on_chain
+from ..conversation.tree import Tree
 from ..errors import InputError
 from ..jobs.job import Job
-from ..journal.exchange import Exchange
 from ..masking import mask
 from ..options import TABLE, Options
-from ..steps import clip, plural
+from ..settings import Interactions
+from ..steps import clip
 from ..turn.result import Turn
-from ..turn.state import TurnState
 from .session import Session
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a prompt stands."""
+
+    node: Node
+    agent: Subagent | ManagedAgent | None
+    notice: str | None
+    """For the user."""
+    note: str | None
+    """For a managed agent, before the prompt."""
 
 
 def place(
@@ -24,114 +42,157 @@ def place(
     prompt: str,
     options: Options,
     names: Mapping[str, Any],
-    state: TurnState,
-    lane: Node | None = None,
-) -> Node:
-    """The turn's node, not yet in the tree. `lane` is an earlier job that it continues."""
+    agent: Subagent | ManagedAgent | None,
+) -> Placement:
     tree = session.tree
     chain = options.chain or tree.chain()
-    alone = options.alone or options.has("map")
+    prompt = clip(mask(prompt), 500)
     restrictions = _restrictions(session, options, chain)
-    prompt = mask(prompt)
-    if not alone:
+    if not _is_alone(options):
         tree.enter(chain)
-    parent = lane
-    if options.has("after"):
-        parent = find_turn(session, options.after, names, wait=alone or not options.background)
-        if parent.id and parent.kind in ("job", "alone") and not parent.tip:
-            raise InputError("--after cannot continue a run over rows.\nAttach its table with @name.")
-    elif not (alone or options.new or lane):
-        parent = tree.parent(chain, session.replay(chain).keep)
-        resumable = options.background and not (parent or options.fresh or tree.cell.above is not None)
-        if resumable and (parent := parent_before_restart(session, clip(prompt, 500))):
-            state.note(
-                "This job continues the conversation that it saw before the restart. --new starts without it."
-            )
-        elif unrun := tree.unrun_above():
-            state.note(f"{plural(unrun, 'prompt cell')} above never ran here, so the model did not see it.")
-        elif parent and tree.head_is_stale(chain):
-            state.note("This continues an answer that is stale: a turn before that one has changed.")
-    kind = "job" if options.background else "alone" if alone else "turn"
+    parent = _choose_parent(session, prompt, options, names, agent, chain)
     node = Node(
-        tree.cell.id,
+        tree.cell.key,
         chain,
-        kind,
-        parent,
-        prompt=clip(prompt, 500),
+        _kind(options),
+        parent.node,
+        prompt=prompt,
         name=options.out,
         own_system=options.system,
+        pinned=parent.is_pinned,
+        planning=options.plan,
     )
-    node.pinned = options.new or alone or options.has("after") or lane is not None
+    if isinstance(agent, ManagedAgent):
+        node.agent = agent.id
     _inherit(node, options, restrictions)
     session.privacy.note_private_text(node.restrictions)
     if options.has("after") and node.moves:
         session.privacy.pass_on(Statement(sets=frozenset(node.restrictions)), chain)
-    return node
+    _check_endpoint(session, options, node)
+    return Placement(node, agent, parent.notice, parent.note)
+
+
+def chosen_model(settings: Interactions, options: Options, node: Node) -> str:
+    return options.model or node.model or settings.model
+
+
+def _is_alone(options: Options) -> bool:
+    return options.alone or options.has("map")
+
+
+def _kind(options: Options) -> NodeKind:
+    if options.background:
+        return "job"
+    if _is_alone(options):
+        return "alone"
+    return "turn"
+
+
+def _choose_parent(
+    session: Session,
+    prompt: str,
+    options: Options,
+    names: Mapping[str, Any],
+    agent: Subagent | ManagedAgent | None,
+    chain: str,
+) -> Parent:
+    tree = session.tree
+    if options.has("after"):
+        node = find_turn(session, options.after, names, wait=_is_alone(options) or not options.background)
+        if node.id and node.kind in ("job", "alone") and not node.tip:
+            raise InputError("--after cannot continue a run over rows.\nAttach its table with @name.")
+        return Parent(node, is_pinned=True)
+    if options.new or _is_alone(options):
+        return Parent(is_pinned=True)
+    if isinstance(agent, ManagedAgent) and (last_job := agents_last_job(tree, chain, agent.id)):
+        return last_job
+    parent = parent_on_chain(tree, chain, session.replay(chain).keep)
+    if options.background and not (parent.node or options.fresh or tree.cell.above is not None):
+        return parent_before_restart(tree, prompt) or parent
+    return parent
 
 
 def _restrictions(session: Session, options: Options, chain: str) -> set[Restriction]:
     """Those that the notebook's cells put on this prompt. Its own then bind the prompts after it."""
     statement = Statement.of({name: getattr(options, name) for name in TABLE})
-    if (
-        options.background and options.alone and not options.has("map")
-    ):  # the one way to a job, which is stored
+    if options.background and options.alone and not options.has("map"):
+        # The one way to a job, which the service must store.
         statement = replace(statement, lifts=statement.lifts | {"no_store"})
     restrictions = session.privacy.apply(statement, chain, session.tree.head_cell(chain))
-    leaves_chain = options.background or options.dry_run
-    session.privacy.pass_on(statement.without_lifts() if leaves_chain else statement, chain)
+    if options.background or options.dry_run:
+        statement = statement.without_lifts()
+    session.privacy.pass_on(statement, chain)
     return restrictions
 
 
 def _inherit(node: Node, options: Options, restrictions: set[Restriction]) -> None:
     """A private history keeps its turn private, whatever the cells say now."""
     parent = node.parent
-    node.system = parent.system if parent and options.system is None else options.system
+    node.system = options.system
+    if parent and options.system is None:
+        node.system = parent.system
     node.private = "no_store" in restrictions or bool(parent and parent.private)
-    if options.model:
-        node.model = options.model if options.model in EMBEDDED else None
+    if options.model in EMBEDDED:
+        node.model = options.model
+    elif options.model:
+        node.model = None
     elif parent and parent.model:
         node.model = parent.model
     elif "local" in restrictions:
         node.model = "local"
 
 
-def account(node: Node, state: TurnState, tip: Exchange | None = None) -> None:
-    """Fill in what the turn gave and cost. A run over rows has no `tip`, since nothing can continue it."""
-    paid, replayed = state.totals()
-    paid.merge(replayed)
-    node.tip, node.value, node.tokens, node.cost = tip, state.value, paid.usage.total, paid.cost
-    node.exchanges = [exchange.id for member in state.family() for exchange in member.exchanges]
-    node.exchanges += [tip.id] if tip and tip.id not in node.exchanges else []
+def _check_endpoint(session: Session, options: Options, node: Node) -> None:
+    model = chosen_model(session.settings, options, node)
+    endpoint = Endpoint.choose(session.settings, model)
+    if endpoint.kind == "local":  # also where the settings chose it
+        session.privacy.note_private_text(["local"])
+    moved = node.before and node.before.endpoint != endpoint.identity
+    if moved and node.parent and node.parent.restored and not (options.model or endpoint.embedded):
+        raise InputError(  # the cell that chose the local model may just not have run yet
+            f"The conversation so far ran on another endpoint, and this kernel would send it to {model}.\n"
+            f"Run the cell that sets the model, or move it on purpose: -m {model}"
+        )
 
 
-def find_turn(session: Session, target: Any, names: Mapping[str, Any], *, wait: bool = True) -> Node:
+def find_turn(session: Session, target: Any, names: Mapping[str, Any], *, wait: bool) -> Node:
     """A turn or job, by the variable that holds it or its value, by its chain's name, or by its id."""
-    tree, name = session.tree, target if isinstance(target, str) else None
-    value = names.get(name, name) if name else target
-    job = value if isinstance(value, Job) else session.board.jobs.get(name or "")
+    tree, name, value = session.tree, None, target
+    if isinstance(target, str):
+        name, value = target, names.get(target, target)
+    job = value if isinstance(value, Job) else session.jobs.jobs.get(name or "")
     if job and job.node:
         if wait or job.future.done():
             job.result()
         return job.node
-    nodes = [node for run in list(tree.runs.values()) for node in run if node.tip][::-1]
     if isinstance(value, Turn):
         found = tree.store.load(value.id)
     else:
-        holders = [node for node in nodes if node.value is value and value is not None]
-        named = [node for node in (*holders, *nodes) if name and node.name == name]
-        found = next((node for node in named if node in holders), None) or next(iter(holders + named), None)
+        found = _turn_that_gave(tree, name, value)
     if found is None and name:
-        known = [node for id, node in tree.store.known.items() if len(name) >= 4 and id.startswith(name)]
-        found = (
-            tree.head(name)
-            if name in tree.chains()
-            else known[0]
-            if len(known) == 1
-            else tree.store.load(name)
-        )
+        found = _turn_named(tree, name)
     if found is None:
         raise InputError(
             f"--after cannot find {clip(repr(target), 60)}.\n"
             "Give the name that -o bound, a chain's name, or an id that %chain or %jobs shows."
         )
     return found
+
+
+def _turn_that_gave(tree: Tree, name: str | None, value: Any) -> Node | None:
+    """The latest turn that gave this value under this name; else one with either."""
+    nodes = [node for run in list(tree.runs.values()) for node in run if node.tip][::-1]
+    holders = [node for node in nodes if node.value is value and value is not None]
+    named = [node for node in nodes if name and node.name == name]
+    both = [node for node in holders if node in named]
+    return next(iter(both + holders + named), None)
+
+
+def _turn_named(tree: Tree, name: str) -> Node | None:
+    """By a chain's name, an id, or the start of an id."""
+    if name in tree.chains():
+        return tree.head(name)
+    known = [node for id, node in tree.store.known.items() if len(name) >= 4 and id.startswith(name)]
+    if len(known) == 1:
+        return known[0]
+    return tree.store.load(name)

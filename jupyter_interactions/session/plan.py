@@ -1,42 +1,176 @@
-"""A request that is ready to run."""
+"""A prompt and its options, to the plan that answers them. Making a plan changes nothing and sends nothing."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
+from ..agents.definitions import Subagent
+from ..agents.managed import ManagedAgent, sandbox_files
+from ..api.endpoint import Endpoint
+from ..api.models import facts_of
 from ..conversation.node import Node
+from ..conversation.tree import MAIN
+from ..errors import InputError
 from ..masking import mask
 from ..options import Options
 from ..steps import Json
-from ..turn.context import RequestSpec, TurnContext
-from ..turn.loop import Performer, run_turn
-from ..turn.request import request_body, routes
+from ..tools.toolbox import ModelAnswerer
+from ..turn.loop import Outcome
+from ..turn.routes import request_body, routes
+from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
-from .outfit import Performance
-from .placing import account
+from ..turn.task import PromptTask, Task
+from .placing import Placement, chosen_model
+from .references import attached_fingerprints, expand_prompt, prompt_names
+from .rows import table_task
+from .session import Session
+from .toolset import Toolset
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
+    """A turn that is ready to run."""
+
     options: Options
     node: Node
-    spec: RequestSpec
-    input: list[Json]
+    """Its place in the tree, as yet without an answer."""
+    task: Task
     state: TurnState
-    perform: Performance | None = None
-    """Runs it in place of the plain turn loop, where that takes more than the recipe."""
+    large_files: dict[str, Path]
+    """Where the attachments that need an upload lie, by hash."""
+    skill_folders: set[Path]
+    """Those that become readable when it runs."""
 
-    @property
-    def is_job(self) -> bool:
-        return self.options.background and not self.options.dry_run
+    def first_body(self) -> Json:
+        """What would be sent first."""
+        request = self.task.first_request(self.node.before)
+        if request is None:
+            return {}
+        route = next(routes(request.spec, request.spec.draft(request.previous, request.input, None)))
+        return mask(request_body(request.spec, route.fields, background=self.options.background))
 
-    def request(self) -> Json:
-        """The body that would be sent first."""
-        spec, before = self.spec.opening(), self.node.before
-        if self.perform and self.perform.agent:
-            spec, before = self.perform.agents_recipe(spec, self.input), None
-        route, _ = next(routes(spec, spec.draft(before, self.input, "")))
-        return mask(request_body(spec, route, background=self.options.background))
 
-    async def run(self, context: TurnContext) -> None:
-        perform: Performer = self.perform or run_turn
-        outcome = await perform(context, self.spec, self.node.before, self.input, self.state)
-        account(self.node, self.state, outcome.tip)
+def make_plan(
+    session: Session, placement: Placement, prompt: str, options: Options, names: Mapping[str, Any]
+) -> Plan:
+    node, agent = placement.node, placement.agent
+    spec = _base_spec(session, options, node)
+    state = TurnState(spec.model, private=spec.private, listener=session.queue.listener())
+    if placement.notice:
+        state.note(placement.notice)
+    if node.chain != MAIN:
+        state.label = f"chain {node.chain}"
+    toolset = Toolset(session, options, names)
+    files: dict[str, Path] = {}
+    task: Task
+    if isinstance(agent, ManagedAgent):
+        task = _managed_task(toolset, agent, spec, prompt, placement.note, state, files)
+    elif options.has("map"):
+        task = table_task(toolset, agent, spec, prompt, node, state, files)
+    else:
+        task = _model_task(toolset, agent, spec, prompt, node, state, files)
+    state.format = toolset.format
+    if node.private and options.background and not options.has("map"):
+        raise InputError(
+            "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
+        )
+    return Plan(options, node, task, state, files, toolset.skill_folders())
+
+
+def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:
+    """A plan's node with what the turn gave and cost."""
+    paid, replayed = state.totals()
+    paid.merge(replayed)
+    exchanges = [exchange.id for member in state.family() for exchange in member.exchanges]
+    if outcome.tip and outcome.tip.id not in exchanges:
+        exchanges.append(outcome.tip.id)
+    return replace(
+        node,
+        tip=outcome.tip,
+        value=outcome.value,
+        tokens=paid.usage.total,
+        cost=paid.cost,
+        exchanges=exchanges,
+    )
+
+
+def _base_spec(session: Session, options: Options, node: Node) -> RequestSpec:
+    """The model and its settings, with no tools yet."""
+    settings = session.settings
+
+    def chosen(name: str) -> Any:
+        if options.has(name):
+            return getattr(options, name)
+        return getattr(settings, name)
+
+    model = chosen_model(settings, options, node)
+    config = {
+        "thinking_level": chosen("think"),
+        "max_output_tokens": chosen("max_tokens"),
+        "seed": chosen("seed"),
+    }
+    if facts_of(model).thinks:
+        config["thinking_summaries"] = "auto"
+    body = {
+        "model": model,
+        "system_instruction": settings.system if node.system is None else node.system,
+        "generation_config": {name: value for name, value in config.items() if value is not None},
+        "service_tier": chosen("tier"),
+    }
+    return RequestSpec(
+        Endpoint.choose(settings, model),
+        {name: value for name, value in body.items() if value},
+        max_rounds=settings.max_rounds,
+        private=node.private,
+        fresh=options.fresh or session.tree.cell.fresh,
+    )
+
+
+def _model_task(
+    toolset: Toolset,
+    agent: Subagent | None,
+    spec: RequestSpec,
+    prompt: str,
+    node: Node,
+    state: TurnState,
+    files: dict[str, Path],
+) -> PromptTask:
+    session, names = toolset.session, toolset.names
+    known = prompt_names(session, names, node.restrictions)
+    expansion = expand_prompt(session, prompt, toolset.options, known, state, files)
+    spec, answerer, notes = toolset.equip(spec, agent, expansion, state)
+    if expansion.attachments and (toolset.toolbox.functions or not answerer.is_plain):
+        spec = replace(spec, attached=attached_fingerprints(session, expansion, names))
+    return PromptTask(spec, [expansion.step(*notes)], answerer)
+
+
+def _managed_task(
+    toolset: Toolset,
+    agent: ManagedAgent,
+    spec: RequestSpec,
+    prompt: str,
+    note: str | None,
+    state: TurnState,
+    files: dict[str, Path],
+) -> PromptTask:
+    session, options = toolset.session, toolset.options
+    state.model = agent.id
+    known = replace(prompt_names(session, toolset.names), as_files=not agent.researches)
+    expansion = expand_prompt(session, prompt, options, known, state, files)
+    notes = [note]
+    in_sandbox: dict[str, bytes | Path] = {}
+    if agent.researches:
+        notes.append(options.system)
+    else:
+        in_sandbox, state.attachments = sandbox_files(list(expansion.attachments.values()))
+        notes += [f"{name} is in your sandbox {where}." for name, where in state.attachments]
+        expansion.attachments.clear()
+    toolset.add_requested()
+    if not toolset.toolbox.is_complete or expansion.agents:
+        raise InputError(
+            f"@{agent.name} cannot use MCP servers or other agents.\nRemove them, or put the name in backticks."
+        )
+    spec = agent.spec(toolset.shape(spec), options, toolset.toolbox, in_sandbox)
+    step = expansion.step(*filter(None, notes), *toolset.notes())
+    return PromptTask(spec, [step], ModelAnswerer(toolset.toolbox))

@@ -5,9 +5,11 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from ..conversation.cell_source import Restriction
+from ..conversation.cells import CellKey
 from ..errors import InputError
 from ..options import Options
 from ..prompts.attachment import LARGEST_TEXT, check_size
@@ -23,13 +25,15 @@ from .session import Session
 _HISTORY = re.compile(r"[@{](?:In|_i)")
 
 
-def prompt_context(
+def prompt_names(
     session: Session, names: Mapping[str, Any], restrictions: Collection[Restriction] = ()
 ) -> PromptNames:
     """`restrictions` are those of the request."""
 
     def last_error() -> str:
-        above = [cell.id for cell in (session.tree.cell.above or ())[-1:] if cell.id in session.errors]
+        above: list[CellKey] = [
+            cell.id for cell in (session.tree.cell.above or ())[-1:] if cell.id in session.errors
+        ]
         if not session.errors:
             raise InputError(
                 "There is no error to explain: no cell has failed in this kernel.\nRun the cell first."
@@ -44,19 +48,21 @@ def prompt_context(
     def cells() -> str:
         return code_so_far(session.shell, session.privacy.is_private_source)
 
-    specials = {"error": last_error, "cells": cells} if session.shell else {}
+    specials = {}
+    if session.shell:
+        specials = {"error": last_error, "cells": cells}
     return PromptNames(names, specials, cache(lambda: known_agents(session)))
 
 
 def reference_in(session: Session, prompt: str, names: Mapping[str, Any]) -> str | None:
     check_size("The prompt", len(prompt), LARGEST_TEXT, "text", "Shorten it.")
-    return first_reference(prompt, prompt_context(session, names))
+    return first_reference(prompt, prompt_names(session, names))
 
 
 def attached_fingerprints(
     session: Session, expansion: Expansion, names: Mapping[str, Any]
 ) -> dict[str, tuple[str, str]]:
-    """For `Recipe.attached`."""
+    """For `RequestSpec.attached`."""
     fingerprints, workspace = {}, session.workspace()
     for item in expansion.attachments.values():
         if item.path and not item.files:
@@ -71,8 +77,14 @@ def attached_fingerprints(
 
 
 def expand_prompt(
-    session: Session, prompt: str, options: Options, known: PromptNames, state: TurnState
+    session: Session,
+    prompt: str,
+    options: Options,
+    known: PromptNames,
+    state: TurnState,
+    large_files: dict[str, Path],
 ) -> Expansion:
+    """`state` and `large_files` are the plan's, and gain what the prompt attaches."""
     if session.shell and _HISTORY.search(prompt):
         history = public_history(session.shell, session.privacy.is_private_source)
         known = replace(known, names=ChainMap(history, dict(known.names)))
@@ -86,7 +98,7 @@ def expand_prompt(
         "What this turn attaches", inline, LARGEST_REQUEST, "one request", "Attach it over several turns."
     )
     for item in attachments:
-        session.uploads.paths |= item.files
+        large_files |= item.files
     state.attachments = [item.listing() for item in attachments]
     if unknown := ", ".join(f"@{word}" for word in expansion.unknown):
         state.note(f"Sent as text, since no variable, file or agent has that name: {clip(unknown, 200)}")

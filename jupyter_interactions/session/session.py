@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,18 +14,22 @@ from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint, keys_in_files
 from ..api.models import MANAGED_AGENTS
 from ..conversation.cell_source import statements_in
-from ..conversation.node import NodeStore
+from ..conversation.cells import CellInfo, CellKey, RunningCell, cell_id
+from ..conversation.node import stored_cell
 from ..conversation.privacy import Page, PrivacyRules
 from ..conversation.privacy_records import PrivacyStore
 from ..conversation.saved_page import SavedPage
-from ..conversation.tree import MAIN, CellInfo, RunningCell, Tree
-from ..errors import InteractionsError, Interrupted, OfflineError, SetupError, StorageError
+from ..conversation.store import NodeStore
+from ..conversation.tree import MAIN, Tree
+from ..errors import InteractionsError, SetupError, StorageError
+from ..jobs.cards import JobCards
 from ..jobs.manager import JobManager
 from ..journal.calls import CallLog
 from ..journal.database import Database
 from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
 from ..journal.ownership import Owner
+from ..journal.pending import PendingTable
 from ..journal.recording import Recording
 from ..journal.replay import Replay
 from ..journal.sent import SentLog
@@ -32,7 +37,7 @@ from ..masking import remember_key
 from ..prompts import notebooks
 from ..prompts.history import describe_error
 from ..settings import Interactions
-from ..threads import BackgroundLoop
+from ..threads import BackgroundLoop, Caller, KernelQueue
 from ..tools.approval import Approvals
 from ..tools.mcp import McpPool
 from ..tools.workspace import Workspace, project_folders
@@ -41,10 +46,10 @@ from ..turn.connections import Connections
 from ..turn.context import CellRun, Ordinals, TurnContext
 from ..turn.costs import Ledger
 from ..turn.estimates import Estimator
+from ..turn.sending import StreamSender
 from ..turn.uploads import Uploads
 from ..views.frontend import Frontend
 from ..views.output import captured
-from .desk import Caller, KernelQueue
 from .forks import SharedLog, WorkerOrdinals
 from .kept import Kept
 
@@ -52,6 +57,8 @@ T = TypeVar("T")
 
 
 class Session:
+    """One kernel's services: its threads, journal, tree, budget and jobs. A turn gets its share by `context`."""
+
     def __init__(
         self, shell: Any, settings: Interactions, folder: Path, notebook: str | None, kept: Kept | None = None
     ) -> None:
@@ -59,8 +66,8 @@ class Session:
         self.settings = settings
         self.folder = folder
         """The notebook's folder. It stays where it is when the user changes directory."""
-        self.engine = BackgroundLoop()
-        self.desk = KernelQueue(captured)
+        self.loop = BackgroundLoop()
+        self.queue = KernelQueue(self.loop, captured)
         self.kept = kept or Kept(Ledger(settings))
         self.ledger = self.kept.ledger
         self.budget = Budget(self.ledger)
@@ -78,16 +85,20 @@ class Session:
         self.uploads = Uploads(self.journal)
         self.estimator = Estimator(self.uploads.paths)
         self.approvals = Approvals(folder)
-        self.board = JobManager(self)
+        self.jobs = JobManager(
+            PendingTable(self.journal), self.loop, lambda: self.context(MAIN, self.caller(is_job=True))
+        )
+        self.cards = JobCards(self.jobs)
         self.mcp = McpPool(self.approvals)
-        self._library = CatalogueReader(folder)
-        self._active_skills: set[Path] = set()
-        self.errors: dict[str, str] = {}
+        self._catalogue_reader = CatalogueReader(folder)
+        self.active_skills: set[Path] = set()
+        """The folders of the skills that turns have activated."""
+        self.errors: dict[CellKey, str] = {}
         """The tracebacks of the cells that failed, by cell, oldest first."""
-        self.cell_run = CellRun(self.unique_id(self.tree.cell.id))
+        self.cell_run = CellRun(self._unique_key(self.tree.cell.key))
         self.ordinals = Ordinals()
         self._run_name = secrets.token_hex(4)
-        self._named = ""
+        self._named: str | None = None
         self._shared: SharedLog | None = None
         self._forking = ExitStack()
         self._unsaved: dict[str, Exchange] = {}
@@ -102,14 +113,16 @@ class Session:
         return self.kept.recording
 
     def begin_cell(self, cell: RunningCell, deleted: Sequence[str] = (), page: Page | None = None) -> None:
+        self.queue.apply_posted()
         self.ordinals, self._run_name = Ordinals(), secrets.token_hex(4)
         self.tree.begin(cell, deleted)
-        self.kept.cells_run.setdefault(cell.id)
-        self.cell_run = CellRun(self.unique_id(cell.id), cell.source, _CellsAbove(self, cell))
+        self.kept.cells_run.setdefault(cell.key)
+        self.cell_run = CellRun(self._unique_key(cell.key), cell.source, partial(self._is_below, cell))
         chain = MAIN
         with suppress(StorageError):  # a prompt meets the same fault, and reports it in its cell
-            chain = self.tree.chain() if statements_in(cell.source) else MAIN
-        self.privacy.begin_cell(cell.id, cell.source, chain, page, deleted)
+            if statements_in(cell.source):
+                chain = self.tree.chain()
+        self.privacy.begin_cell(cell.key, cell.source, chain, page, deleted)
         with suppress(StorageError):
             self.privacy.note_source()
 
@@ -126,7 +139,7 @@ class Session:
             self._rename()
             for old in earlier - {store.notebook}:
                 if not os.path.exists(self.folder / old):  # noqa: PTH110 (never raises)
-                    store.take_over(old)
+                    store.tables.rename_notebook(old, store.notebook)
                     self.sent.rename(old, store.notebook)
 
     def remember_keys(self) -> None:
@@ -138,21 +151,18 @@ class Session:
     def note_error(self, error: BaseException, source: str = "") -> None:
         """Keep a cell's error for `@error`, unless it is one of ours or an interrupt."""
         if isinstance(error, Exception) and not isinstance(error, InteractionsError):
-            self.errors.pop(self.tree.cell.id, None)
-            self.errors[self.tree.cell.id] = describe_error(error, source)
+            self.errors.pop(self.tree.cell.key, None)
+            self.errors[self.tree.cell.key] = describe_error(error, source)
             for cell in list(self.errors)[:-50]:
                 del self.errors[cell]
 
     def catalogue(self) -> Catalogue:
-        return self._library.catalogue(reserved=("main", *MANAGED_AGENTS))
+        return self._catalogue_reader.catalogue(reserved=("main", *MANAGED_AGENTS))
 
     def workspace(self) -> Workspace:
         return Workspace(
-            project_folders(self.folder)[-1], self.journal.database.folder.resolve(), self._active_skills
+            project_folders(self.folder)[-1], self.journal.database.folder.resolve(), self.active_skills
         )
-
-    def owner(self, chain: str) -> Owner:
-        return Owner(self.tree.store.notebook, chain)
 
     def replay(self, chain: str) -> Replay:
         return Replay(
@@ -160,54 +170,43 @@ class Session:
             self.calls,
             self.sent,
             self.recording,
-            self.owner(chain),
+            Owner(self.tree.store.notebook, chain),
             self.settings.offline,
             self._unsaved,
         )
 
-    def caller(self, *, background: bool = False) -> Caller:
-        return Caller(self.desk, self.frontend, background=background)
+    def caller(self, *, is_job: bool = False) -> Caller:
+        frontend = self.frontend
+        if frontend.can_ask:
+            return Caller(self.queue, frontend.ask, is_job)
+        return Caller(self.queue, None, is_job)
 
     def context(self, chain: str, caller: Caller, approved: bool = False) -> TurnContext:
-        connect = self.connections.connect
         return TurnContext(
-            self.settings,
-            self.ledger,
-            self.budget,
-            self.estimator,
-            self.replay(chain),
-            self.uploads,
-            connect,
-            caller,
-            self.cell_run,
-            self.ordinals,
-            approved,
+            settings=self.settings,
+            ledger=self.ledger,
+            budget=self.budget,
+            replay=self.replay(chain),
+            uploads=self.uploads,
+            estimator=self.estimator,
+            connections=self.connections,
+            sender=StreamSender(),
+            caller=caller,
+            cell=self.cell_run,
+            ordinals=self.ordinals,
+            approved=approved,
         )
 
-    def run(self, coroutine: Coroutine[Any, Any, T], caller: Caller) -> T:
-        """Run a short task on the engine, and wait for it."""
-        work = self.engine.start(coroutine)
-        try:
-            self.desk.wait(work.future, [caller])
-        except KeyboardInterrupt:
-            work.cancel()
-            raise Interrupted("Stopped.") from None
-        return work.future.result()
+    def run(self, command: Callable[[TurnContext], Coroutine[Any, Any, T]], chain: str = MAIN) -> T:
+        """Run something other than a turn on the background loop, and wait for it."""
+        context = self.context(chain, self.caller())
+        return self.queue.run(command(context), context.caller)
 
-    def manage(self, endpoint: Endpoint, action: Callable[[AgentsApi], Awaitable[T]]) -> T:
-        """Run a call about managed agents or their sandboxes, and wait for it."""
-        if self.settings.offline:
-            raise OfflineError(
-                "Offline, and this needs the service.\nRun: %config Interactions.offline = False"
-            )
-        caller = self.caller()
+    def call_agents_api(self, endpoint: Endpoint, action: Callable[[AgentsApi], Awaitable[T]]) -> T:
+        async def call(context: TurnContext) -> T:
+            return await action(await context.agents_api(endpoint))
 
-        async def run() -> T:
-            return await action(
-                AgentsApi(await self.connections.connect(endpoint, caller), self.settings.retries)
-            )
-
-        return self.run(run(), caller)
+        return self.run(call)
 
     def before_fork(self) -> None:
         """SQLite must be between transactions, or the worker would find its files locked for ever."""
@@ -227,13 +226,13 @@ class Session:
         self._shared.enter_worker()
         worker.tree, worker.privacy, worker.cell_run = self.tree, self.privacy, self.cell_run
         worker.tree.is_frozen = worker.privacy.is_frozen = True
-        worker.tree.store.journal = worker.journal
+        worker.tree.store.tables.journal = worker.journal
         worker.ordinals, worker._run_name = WorkerOrdinals(self._shared, self._run_name), self._run_name
         return worker
 
     def close(self) -> None:
-        self.board.close()
-        self.engine.close(self.connections.close())
+        self.jobs.close()
+        self.loop.close(self.connections.close())
         if self.journal.database.is_behind:
             self.journal.database.write()
         self.journal.database.close()
@@ -249,11 +248,20 @@ class Session:
         return str(self.folder.resolve() / self._file_name)
 
     def _read_saved_page(self) -> Page | None:
-        return self._saved_page.read(self.folder / self._file_name) if self._file_name else None
+        if not self._file_name:
+            return None
+        return self._saved_page.read(self.folder / self._file_name)
 
-    def unique_id(self, cell: str) -> str:
+    def _unique_key(self, cell: CellKey) -> str:
         """A cell with no id has only a number, which other kernels use too."""
-        return f"{cell} of {self.kept.kernel}" if cell.startswith("#") else cell
+        return cell_id(cell) or f"{stored_cell(cell)} of {self.kept.kernel}"
+
+    def _is_below(self, cell: RunningCell, other: str) -> bool:
+        """Without the extension, a cell is below those that ran before it first did in this kernel."""
+        if cell.above is not None:
+            return any(above.id == other for above in cell.above)
+        ran = [*self.kept.cells_run, cell.key]
+        return other in map(self._unique_key, ran[: ran.index(cell.key)])
 
     def _move_journal(self, _: object) -> None:
         self.journal.database.close()
@@ -264,18 +272,4 @@ class Session:
         store = self.tree.store
         store.notebook = self._journal_name()
         if self._file_name and store.notebook != self._file_name:  # journal 1 had only the file's name
-            store.take_over(self._file_name)
-
-
-class _CellsAbove:
-    """The cells above one cell; without the extension, those that ran before it first did in this kernel."""
-
-    def __init__(self, session: Session, cell: RunningCell) -> None:
-        self._session = session
-        self._cell = cell
-
-    def __contains__(self, other: object) -> bool:
-        if self._cell.above is not None:
-            return any(cell.id == other for cell in self._cell.above)
-        ran = [*self._session.kept.cells_run, self._cell.id]
-        return any(self._session.unique_id(cell) == other for cell in ran[: ran.index(self._cell.id)])
+            store.tables.rename_notebook(self._file_name, store.notebook)

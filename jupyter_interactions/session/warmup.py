@@ -13,6 +13,8 @@ IDLE_SECONDS = 0.3
 
 
 class WarmUp:
+    """A timer that starts when a cell ends, and is stopped when the next begins."""
+
     def __init__(self, session: "Callable[[], Session]") -> None:
         self._session = session
         self._timer: threading.Timer | None = None
@@ -56,4 +58,4 @@ class WarmUp:
             asyncio.run(rehearse())
             price(STAND_IN, Usage(), None)
             if endpoint.kind == "gemini":
-                session.connections.remote(endpoint)
+                session.connections.client_for(endpoint)

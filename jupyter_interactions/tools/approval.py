@@ -9,19 +9,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import ToolError
 from ..masking import MASK
 from ..questions import YES_OR_NO, YES_OR_NO_PROMPT, Question
 from ..settings import data_folder
 from ..steps import digest
-from ..turn.context import DENIED, NOBODY_TO_APPROVE, Call, TurnContext
+from ..turn.context import TurnContext
 from ..turn.state import APPROVAL, TurnState
+from ..turn.tool import DENIED, NOBODY_TO_APPROVE, Call
 from .fingerprints import watching_files
 from .workspace import project_folders
 
-_ANSWERS = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
+Verdict = Literal["yes", "always", "no"]
+_ANSWERS: dict[str, Verdict] = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
 
 
 class Denied(ToolError):
@@ -29,6 +31,8 @@ class Denied(ToolError):
 
 
 class Approvals:
+    """Asks the user before a tool acts, and remembers what they allowed."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._always: set[str] = set()
@@ -128,10 +132,12 @@ def refuse_mask(call: Call) -> None:
 async def put_question(context: TurnContext, state: TurnState, question: Question) -> str | None:
     state.wait(APPROVAL)
     try:
-        return await context.host.ask(question)
+        return await context.caller.ask(question)
     finally:
         state.wait("")
 
 
-def _verdict(reply: str | None) -> str | None:
-    return None if reply is None else _ANSWERS.get(reply.strip().lower(), "no")
+def _verdict(reply: str | None) -> Verdict | None:
+    if reply is None:
+        return None
+    return _ANSWERS.get(reply.strip().lower(), "no")

@@ -16,6 +16,8 @@ def fingerprints_of(names: set[str], namespace: Mapping[str, Any]) -> Fingerprin
 
 @dataclass
 class CodeRun:
+    """What one piece of code did to the variables that it names."""
+
     before: Fingerprints
     """The variables that the code names, as it found them."""
     assigned: set[str]

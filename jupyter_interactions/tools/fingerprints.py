@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..journal.large_files import file_hash
 from ..prompts.objects import encode
 from ..steps import digest
-from ..turn.context import Call
-from ..turn.uploads import file_hash
+from ..turn.tool import Call
 
 _VARIABLE = "variable:"
 
@@ -40,8 +40,10 @@ def variable_fingerprint(name: str, namespace: Mapping[str, Any]) -> str | None:
     value = namespace[name]
     if callable(value) or inspect.ismodule(value) or hasattr(type(value), "_attached_"):
         return digest(name, type(value).__name__)
+    if isinstance(value, os.PathLike):
+        value = str(value)
     try:
-        return digest(name, encode(name, str(value) if isinstance(value, os.PathLike) else value).blocks)
+        return digest(name, encode(name, value).blocks)
     except InputError:
         return digest(name, id(value))
 

@@ -12,7 +12,7 @@ from ..masking import mask
 from ..prompts.objects import encode
 from ..prompts.typed import explain, portable
 from ..steps import Json, clip, text_block, text_in
-from ..turn.context import Call, OnReplay, Tool
+from ..turn.tool import Call, OnReplay, Tool
 
 LARGEST_RESULT = 200_000
 
@@ -139,7 +139,7 @@ def function_tool(function: Callable[..., Any], name: str = "") -> Tool:
             except (Exception, SystemExit) as error:
                 raise _failure(error) from None
 
-        result: str | list[Json] = await call.context.host.call(invoke)
+        result: str | list[Json] = await call.context.caller.call(invoke)
         return result
 
     return Tool(name, inspect.getdoc(inner) or name.replace("_", " "), signature.schema, run)
@@ -149,7 +149,7 @@ def own_tool(
     method: Callable[..., Awaitable[str | list[Json]]],
     *,
     sequential: bool = False,
-    replay: OnReplay = "run again",
+    on_replay: OnReplay = "run again",
 ) -> Tool:
     """One of our tools, from an async method whose first parameter is the call."""
     signature = _own_signature(getattr(method, "__func__", method), inspect.ismethod(method))
@@ -164,7 +164,7 @@ def own_tool(
         except ValueError as error:  # a path or command that the system cannot spell
             raise _failure(error) from None
 
-    return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential, replay)
+    return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential, on_replay)
 
 
 @functools.cache

@@ -13,8 +13,8 @@ from ..prompts.lookup import PATH, follow
 from ..prompts.objects import encode
 from ..questions import Question
 from ..steps import Json, text_in
-from ..turn.context import Call, KeepEarlierResult
 from ..turn.later_edits import left_by_later_edit
+from ..turn.tool import Call, KeepEarlierResult
 from .approval import Approvals, Denied, refuse_mask
 from .code_runs import CodeRun, Fingerprints, fingerprints_of
 from .fingerprints import variable_fingerprint, variable_key, watching_files
@@ -25,6 +25,8 @@ MOST_IMAGES = 8
 
 
 class KernelTools:
+    """The tools that work on the kernel's thread."""
+
     def __init__(
         self,
         shell: Any,
@@ -41,16 +43,19 @@ class KernelTools:
         """List the notebook's variables, with each one's type and size."""
 
         def describe(name: str, value: Any) -> str:
-            shape = getattr(value, "shape", None) if hasattr(type(value), "shape") else None
-            size = f", length {len(value):,}" if isinstance(value, str | list | tuple | dict | set) else ""
-            return f"{name}: {type(value).__name__}{f', shape {tuple(shape)}' if isinstance(shape, tuple) else size}"
+            description = f"{name}: {type(value).__name__}"
+            if hasattr(type(value), "shape") and isinstance(shape := getattr(value, "shape", None), tuple):
+                return f"{description}, shape {tuple(shape)}"
+            if isinstance(value, str | list | tuple | dict | set):
+                return f"{description}, length {len(value):,}"
+            return description
 
         def listing() -> str:
             return "\n".join(
                 describe(*item) for item in sorted(variables(self._shell, self._namespace).items())
             )
 
-        return bounded(await call.context.host.call(listing), LARGEST_OUTPUT) or "There are no variables."
+        return bounded(await call.context.caller.call(listing), LARGEST_OUTPUT) or "There are no variables."
 
     async def inspect_variable(self, call: Call, name: str) -> str | list[Json]:
         """Show a variable: a table's columns and rows, a figure's image, a function's source.
@@ -65,16 +70,16 @@ class KernelTools:
             if not found or found["root"] not in known or "._" in name:
                 raise ToolError(f"There is no variable {name}. list_variables gives their names.")
             ends = [n for n, mark in enumerate(name) if mark in ".[" and PATH.fullmatch(name[:n])]
-            for end in [
-                *ends,
-                len(name),
-            ]:  # this tool asks nothing, so it must not reach beyond the variables
+            # This tool asks nothing, so it must not reach beyond the variables.
+            for end in [*ends, len(name)]:
                 value = follow(name[:end], known)
                 if inspect.ismodule(value) or inspect.isframe(value) or value is os.environ:
                     raise ToolError(f"{name[:end]} is not the user's data, so it cannot be inspected.")
-            return as_result(repr(value) if isinstance(value, os.PathLike) else value)
+            if isinstance(value, os.PathLike):
+                value = repr(value)
+            return as_result(value)
 
-        result: str | list[Json] = await call.context.host.call(look)
+        result: str | list[Json] = await call.context.caller.call(look)
         return result
 
     async def run_python(self, call: Call, code: str) -> str | list[Json]:
@@ -95,8 +100,7 @@ class KernelTools:
         left: Fingerprints = {}
 
         def run_and_note() -> str | list[Json]:
-            python = self._shell.transform_cell(code) if self._shell else code
-            self._runs[place] = run = CodeRun.begin(python, self._namespace)
+            self._runs[place] = run = CodeRun.begin(self._as_python(code), self._namespace)
             try:
                 return self._run(code)
             finally:
@@ -106,7 +110,7 @@ class KernelTools:
 
         try:
             with watching_files(call, self._approvals.root):
-                result: str | list[Json] = await call.context.host.call(run_and_note)
+                result: str | list[Json] = await call.context.caller.call(run_and_note)
         finally:
             for name, fingerprint in left.items():
                 call.note_change(variable_key(name), str(fingerprint), outlives_kernel=False)
@@ -128,7 +132,7 @@ class KernelTools:
     async def _is_due_again(self, call: Call, run: CodeRun) -> bool:
         """Whether the user has changed its variables since it ran, and running it again applies nothing twice."""
         assert call.exchange and run.after is not None
-        now: Fingerprints = await call.context.host.call(
+        now: Fingerprints = await call.context.caller.call(
             lambda: fingerprints_of(set(run.before), self._namespace)
         )
         changed = [
@@ -155,20 +159,13 @@ class KernelTools:
         blocks: list[Json] = []
         with capture_output() as captured:
             try:
-                tree = ast.parse(self._shell.transform_cell(code) if self._shell else code, "<ipython-input>")
-                last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
-                exec(compile(tree, "<ipython-input>", "exec"), self._namespace)
-                value = (
-                    eval(compile(ast.Expression(last.value), "<ipython-input>", "eval"), self._namespace)
-                    if isinstance(last, ast.Expr)
-                    else None
+                value = self._execute(code)
+                is_new_plot = (
+                    type(value).__module__.startswith("matplotlib") and set(_open_figures()) - before
                 )
-                values = (
-                    []
-                    if value is None
-                    or (type(value).__module__.startswith("matplotlib") and set(_open_figures()) - before)
-                    else [value]
-                )
+                values = []
+                if value is not None and not is_new_plot:
+                    values.append(value)
                 values += [
                     sys.modules["matplotlib.pyplot"].figure(n) for n in _open_figures() if n not in before
                 ]
@@ -189,13 +186,30 @@ class KernelTools:
         ]
         text = bounded("\n".join(part.rstrip() for part in texts if part), LARGEST_OUTPUT)
         images = [block for block in blocks if block["type"] == "image"]
-        text += f"\nOnly the first {MOST_IMAGES} of {len(images)} images are shown." * (
-            len(images) > MOST_IMAGES
-        )
+        if len(images) > MOST_IMAGES:
+            text += f"\nOnly the first {MOST_IMAGES} of {len(images)} images are shown."
         result = with_blocks(text, images[:MOST_IMAGES])
+        if failure and isinstance(result, list):
+            raise ToolError(text, result)
         if failure:
-            raise ToolError(text, result if isinstance(result, list) else None)
+            raise ToolError(text)
         return result
+
+    def _as_python(self, code: str) -> str:
+        if self._shell is None:
+            return code
+        return str(self._shell.transform_cell(code))
+
+    def _execute(self, code: str) -> Any:
+        """Gives the value of its last line, if that is an expression."""
+        tree, last = ast.parse(self._as_python(code), "<ipython-input>"), None
+        if tree.body and isinstance(tree.body[-1], ast.Expr):
+            last = tree.body[-1].value
+            tree.body.pop()
+        exec(compile(tree, "<ipython-input>", "exec"), self._namespace)
+        if last is None:
+            return None
+        return eval(compile(ast.Expression(last), "<ipython-input>", "eval"), self._namespace)
 
 
 class _Shown:
@@ -212,7 +226,9 @@ class _Shown:
 
 
 def _open_figures() -> list[int]:
-    return list(sys.modules["matplotlib.pyplot"].get_fignums()) if "matplotlib.pyplot" in sys.modules else []
+    if "matplotlib.pyplot" not in sys.modules:
+        return []
+    return list(sys.modules["matplotlib.pyplot"].get_fignums())
 
 
 def variables(shell: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,11 +14,12 @@ from typing import IO, Any
 
 from typing_extensions import TypedDict
 
-from ..errors import SetupError, ToolError, missing_extra
+from ..errors import ConsentError, SetupError, ToolError, missing_extra
 from ..questions import Question
 from ..steps import Json, clip, digest, text_in
-from ..turn.context import Call, Tool, TurnContext
+from ..turn.context import TurnContext
 from ..turn.state import TurnState
+from ..turn.tool import Call, Tool
 from .approval import Approvals
 from .functions import LARGEST_RESULT, bounded, with_blocks
 
@@ -187,7 +188,7 @@ class McpPool:
             raise missing_extra(f"The MCP server {server.name}", "mcp")
         what, definition = f"the MCP server {server.name}", json.dumps(server.config, indent=2, default=str)
         if server.from_project and not await self._approvals.consent(context, state, what, definition):
-            raise SetupError(
+            raise ConsentError(
                 f"The project defines {what}, and it has no consent.\nRun the cell yourself, and answer yes."
             )
         key = digest(server.name, definition, str(server.folder), server.from_project)
@@ -244,7 +245,7 @@ class McpPool:
             return with_blocks(text, images[:8])
 
         schema = {key: value for key, value in tool.input_schema.items() if key != "$schema"}
-        return Tool(name, tool.description or tool.name, schema, run, replay="act")
+        return Tool(name, tool.description or tool.name, schema, run, on_replay="act")
 
 
 def _text_of(block: Any) -> str:

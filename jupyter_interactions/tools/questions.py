@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from ..errors import ToolError
 from ..questions import Question
-from ..turn.context import NOBODY_TO_ANSWER, Call
+from ..turn.tool import NOBODY_TO_ANSWER, Call
 from .approval import put_question
 
 

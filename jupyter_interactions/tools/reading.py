@@ -9,7 +9,7 @@ from ..errors import InputError, ToolError
 from ..prompts.files import LARGEST_DOCUMENT, MIME_TYPES, read_text
 from ..prompts.notebooks import sources_above
 from ..steps import Json, digest, plural
-from ..turn.context import Call
+from ..turn.tool import Call
 from .approval import Approvals
 from .fingerprints import content_hash, file_fingerprint
 from .functions import as_result
@@ -180,7 +180,7 @@ class ReadingTools(FileTools):
         if path.is_file() and path.stat().st_size > LARGEST_DOCUMENT:
             return
         if path.suffix.lower() == ".ipynb":
-            sources = sources_above(path, cell.id, cell.source)
+            sources = sources_above(path, cell.key, cell.source)
             if sources is not None:
                 call.saw[name] = digest(name, sources)
                 return

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..errors import ToolError
 from ..masking import KEY_NAMES
 from ..questions import Question
-from ..turn.context import Call
+from ..turn.tool import Call
 from .reading import FileTools
 
 KEPT_BYTES = 15_000

@@ -13,7 +13,7 @@ from ..errors import InputError, ToolError
 from ..prompts.attachment import LARGEST_TEXT, check_size
 from ..questions import Question
 from ..text_files import TextFile, decode
-from ..turn.context import Call, KeepEarlierResult
+from ..turn.tool import Call, KeepEarlierResult
 from .approval import refuse_mask
 from .reading import FileTools
 

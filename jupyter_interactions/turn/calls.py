@@ -1,24 +1,29 @@
 """Answers one round of tool calls. A replayed round tells what happened, and does not do it again."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from ..errors import ToolError
 from ..journal.calls import StoredCall
 from ..journal.exchange import NOT_KEPT, Exchange
+from ..journal.recording import short_digest
 from ..masking import mask
-from ..steps import Json, digest
+from ..steps import Json
 from ..threads import all_of
-from .context import UNATTENDED, Call, EarlierCall, KeepEarlierResult, RequestSpec, Tool, TurnContext
+from .context import TurnContext
 from .later_edits import left_by_later_edit
+from .spec import RequestSpec
 from .state import TurnState
+from .tool import UNATTENDED, Call, EarlierCall, KeepEarlierResult, Tool
 
 
 async def run_calls(
-    tip: Exchange,
-    calls: list[Json],
     context: TurnContext,
     spec: RequestSpec,
+    tools: Mapping[str, Tool],
+    tip: Exchange,
+    calls: list[Json],
     state: TurnState,
     replayed: bool,
 ) -> list[Json]:
@@ -29,7 +34,7 @@ async def run_calls(
     state.begin()
 
     def tool_of(step: Json) -> Tool | None:
-        return spec.tools.get(str(step.get("name")).removeprefix("default_api:"))
+        return tools.get(str(step.get("name")).removeprefix("default_api:"))
 
     async def answer(position: int) -> Json:
         step = calls[position]
@@ -38,8 +43,8 @@ async def run_calls(
         if tool := tool_of(step):
             result = await _answer(tool, call)
         else:
-            tools = ", ".join(spec.tools) or "none"
-            result = call.result(f"There is no tool {step.get('name')} in this turn. Tools: {tools}.", True)
+            known = ", ".join(tools) or "none"
+            result = call.result(f"There is no tool {step.get('name')} in this turn. Tools: {known}.", True)
         shown.append(result)
         state.changed()
         return result
@@ -61,12 +66,15 @@ async def run_calls(
 async def _answer(tool: Tool, call: Call) -> Json:
     assert call.exchange
     log = call.context.replay.calls
-    stored = log.get(call.exchange.id, call.position) if call.replayed else None
+    stored = None
+    if call.replayed:
+        stored = log.get(call.exchange.id, call.position)
+    if stored:
+        call.act = stored.act
     call.earlier = earlier = _earlier(call, stored)
-    call.act = stored.act if stored else None
-    if earlier and tool.replay == "look-up":
+    if earlier and tool.on_replay == "look-up":
         return _earlier_result(call, earlier)
-    if earlier and tool.replay == "act":
+    if earlier and tool.on_replay == "act":
         call.note_not_repeated()
         return _earlier_result(call, earlier)
     try:
@@ -75,10 +83,10 @@ async def _answer(tool: Tool, call: Call) -> Json:
         assert earlier
         return _earlier_result(call, earlier)
     log.watch(*call.saw)
-    if earlier and tool.replay == "read" and not earlier.gave(result) and _reads_the_same(call, earlier):
+    if earlier and tool.on_replay == "read" and not earlier.gave(result) and _reads_the_same(call, earlier):
         return _earlier_result(call, earlier)
     is_news = not stored or (stored.result, stored.saw) != (result, call.saw)
-    if call.act or (is_news and tool.replay != "run again"):
+    if call.act or (is_news and tool.on_replay != "run again"):
         log.put(call.exchange.id, call.position, StoredCall(time.time(), call.act, result, call.saw))
     return result
 
@@ -97,7 +105,7 @@ def _earlier(call: Call, stored: StoredCall | None) -> EarlierCall | None:
     if stored and stored.result:
         earlier = EarlierCall(
             stored.time,
-            digest(stored.result)[:12],
+            short_digest(stored.result),
             stored.result,
             set(stored.saw.values()),
             stored.saw.keys(),

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..api.endpoint import NO_KEY, Endpoint, find_key
 from ..errors import SetupError
-from .context import Host
+from ..threads import Caller
 
 if TYPE_CHECKING:
     from ..api.client import Client
 
 
 class Embedded(Protocol):
+    """A server that this kernel started."""
+
     url: str
     token: str
 
@@ -24,6 +26,8 @@ class Embedded(Protocol):
 
 
 class Connections:
+    """Gives the client for an endpoint, and starts its server if it is embedded."""
+
     def __init__(
         self, folder: Path, fetch: Callable[[str], Path], serve: Callable[[str, str, str], Embedded]
     ) -> None:
@@ -34,18 +38,19 @@ class Connections:
         self._servers: dict[Endpoint, Embedded] = {}
         self._lock = threading.Lock()
 
-    async def connect(self, endpoint: Endpoint, host: Host) -> "Client":
+    async def connect(self, endpoint: Endpoint, caller: Caller) -> "Client":
         if not endpoint.embedded:
-            return self.remote(endpoint)
+            return self.client_for(endpoint)
         server = self._servers.get(endpoint)
         if server is None or not server.alive:
             source = endpoint.source
             if endpoint.kind == "local" and not endpoint.url:  # on the kernel's thread, for the progress bar
-                source = str(await host.call(lambda: self._fetch(endpoint.source)))
+                source = str(await caller.call(lambda: self._fetch(endpoint.source)))
             server = await asyncio.to_thread(self._start, endpoint, source)
         return self._client(server.url, server.token, vertex=False)
 
-    def remote(self, endpoint: Endpoint) -> "Client":
+    def client_for(self, endpoint: Endpoint) -> "Client":
+        """For an endpoint that is not embedded."""
         if endpoint.kind == "vertex":
             return self._client(endpoint.url, None, vertex=True)
         found = find_key(self._folder)

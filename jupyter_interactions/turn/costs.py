@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from ..api.models import LONG_INPUT, STAND_IN
@@ -15,6 +15,8 @@ TIER_FACTORS = {"flex": 0.5, "deferred": 0.5, "priority": 1.8}
 
 @dataclass(slots=True)
 class Spend:
+    """The tokens and dollars of some requests."""
+
     requests: int = 0
     usage: Usage = field(default_factory=Usage)
     dollars: float = 0.0
@@ -38,15 +40,21 @@ class Spend:
         return None if self.unpriced else self.dollars
 
     def label(self) -> str:
+        if self.unpriced and self.dollars:
+            return f"{dollars(self.dollars)} + unknown"
         if self.unpriced:
-            return f"{dollars(self.dollars)} + unknown" if self.dollars else "cost unknown"
-        return dollars(self.dollars) if self.dollars else "free"
+            return "cost unknown"
+        if self.dollars:
+            return dollars(self.dollars)
+        return "free"
 
 
 def dollars(amount: float) -> str:
     if 0 < amount < 0.0001:
         return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    if 0 < amount < 0.1:
+        return f"${amount:.4f}"
+    return f"${amount:,.2f}"
 
 
 def price(model: str, usage: Usage, tier: str | None, wire: Json | None = None) -> float | None:
@@ -92,7 +100,9 @@ def _rates(model: str, tier: str | None, long: bool) -> tuple[float, float, floa
 
     def cost(usage: Usage) -> float:
         known = price(model, usage, tier)
-        return (price(STAND_IN, usage, None) or 0.0) if known is None else known
+        if known is None:
+            return price(STAND_IN, usage, None) or 0.0
+        return known
 
     input = cost(Usage(input=count))
     cached = cost(Usage(input=count, cached=count))
@@ -101,11 +111,12 @@ def _rates(model: str, tier: str | None, long: bool) -> tuple[float, float, floa
 
 
 class Ledger:
-    """What this kernel has spent."""
+    """What this kernel has spent. Only the background loop changes it."""
 
     def __init__(self, settings: Interactions) -> None:
         self.settings = settings
-        self.by_model: dict[str, Spend] = defaultdict(Spend)
+        self.by_model: dict[str, Spend] = {}
+        """Replaced, and never changed, so that the kernel's thread may read it at any time."""
         self.replayed = Spend()
         self.longest_output: dict[str, int] = defaultdict(int)
         """Tokens, with thought, by the model that was asked for."""
@@ -125,11 +136,18 @@ class Ledger:
 
     def add(self, model: str, usage: Usage, cost: float | None, estimated: bool) -> float:
         """Gives what was counted against the budget."""
-        self.by_model[model].add(usage, cost, estimated)
-        charge = budget_price(STAND_IN, usage, None) if cost is None else cost
+        spend = replace(self.by_model.get(model, Spend()))
+        spend.add(usage, cost, estimated)
+        self.by_model = self.by_model | {model: spend}
+        charge = cost
+        if charge is None:
+            charge = budget_price(STAND_IN, usage, None)
         self._charged += charge
         self.share(charge)
         return charge
+
+    def note_output(self, model: str, usage: Usage) -> None:
+        self.longest_output[model] = max(self.longest_output[model], usage.output + usage.thought)
 
     def check(self, estimate: float = 0.0) -> None:
         if self.budget is not None and self.charged + estimate >= self.budget:

@@ -22,6 +22,8 @@ logging.getLogger("pypdf").addHandler(logging.NullHandler())  # else its warning
 
 
 class Estimator:
+    """Counts the tokens of text and media. It measures each document, sound and video once."""
+
     def __init__(self, large_files: Mapping[str, Path]) -> None:
         self._large_files = large_files
         self._measured: dict[int, int] = {}

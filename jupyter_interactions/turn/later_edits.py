@@ -2,7 +2,8 @@
 
 from ..journal.exchange import Exchange
 from ..steps import Json
-from .context import RequestSpec, TurnContext
+from .context import TurnContext
+from .spec import RequestSpec
 
 
 def left_by_later_edit(context: TurnContext, name: str, fingerprint: str, since: Exchange, turn: str) -> bool:
@@ -14,7 +15,7 @@ def left_by_later_edit(context: TurnContext, name: str, fingerprint: str, since:
     for change in replay.calls.changes_to(name):
         if change.fingerprint != fingerprint or change.time < since.created:
             continue
-        if change.turn == turn or (change.notebook in notebooks and change.cell not in cell.above):
+        if change.turn == turn or (change.notebook in notebooks and not cell.is_below(change.cell)):
             return True
     return False
 
@@ -26,10 +27,10 @@ def input_before_edits(
     replay = context.replay
     replay.calls.watch(*(name for name, _ in spec.attached.values()))
     turns = {change.turn for name, _ in spec.attached.values() for change in replay.calls.changes_to(name)}
-    if spec.fresh or not turns or replay.holds(spec, input, previous):
+    if spec.fresh or not turns or replay.holds(spec.request_hash(previous, input)):
         return input
     for stored in replay.journal.latest_with_keys(sorted(turns)):
-        if not stored.key.startswith(spec.request_hash(previous, stored.input)):
+        if not stored.key or not stored.key.startswith(spec.request_hash(previous, stored.input)):
             continue
         now, then = input[0]["content"], stored.input[0]["content"]
         changed = [block for block, old in zip(now, then, strict=False) if block != old]

@@ -1,97 +1,145 @@
 """The one turn loop. It serves prompts, subagents, rows and jobs."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
-from ..errors import AnswerError, InteractionsError, RoundLimitError
-from ..jobs.sender import BackgroundDelivery
+from ..errors import AnswerError, InteractionsError, RoundLimitError, ToolError
 from ..journal.exchange import Exchange
-from ..journal.pending import PendingStore
+from ..logs import log_traceback, logger
 from ..steps import Json, answer_text, clip, open_calls, text_block, user_input
 from .calls import run_calls
-from .context import RequestSpec, TurnContext
+from .context import TurnContext
 from .later_edits import input_before_edits
-from .request import Delivery
+from .spec import RequestSpec
 from .state import TurnState
+from .tool import Tool
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
-    tip: Exchange
+    """How a turn ended."""
+
+    tip: Exchange | None
+    """Its last exchange, which later turns continue. A run over rows has none."""
     value: Any
+    is_cut_short: bool = False
+
+    @property
+    def steps(self) -> list[Json]:
+        if self.tip is None:
+            return []
+        return self.tip.steps
 
 
-Performer = Callable[[TurnContext, RequestSpec, Exchange | None, list[Json], TurnState], Awaitable[Outcome]]
+class Request(NamedTuple):
+    """All of one request."""
+
+    spec: RequestSpec
+    previous: Exchange | None
+    input: list[Json]
 
 
-async def run_turn(
-    context: TurnContext,
-    spec: RequestSpec,
-    previous: Exchange | None,
-    input: list[Json],
-    state: TurnState,
-    first_hash: str | None = None,
-) -> Outcome:
-    """Ask, run the tools that the model calls, and repeat until it answers. Ends the transcript.
+class Answerer(Protocol):
+    """Who takes a prompt: the model with its tools, or a subagent in the model's place."""
 
-    `first_hash` names the first request, for a caller that has looked it up already.
-    """
-    state.private = spec.private
+    @property
+    def is_plain(self) -> bool:
+        """Whether the spec and the input are the whole first request, so that its key is known beforehand."""
+
+    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[Json]) -> Request:
+        """What would be sent first, for a dry run."""
+
+    async def answer(
+        self,
+        context: TurnContext,
+        spec: RequestSpec,
+        previous: Exchange | None,
+        input: list[Json],
+        state: TurnState,
+    ) -> Outcome: ...
+
+
+async def run_to_end(context: TurnContext, state: TurnState, work: Awaitable[Outcome]) -> Outcome:
+    """Await a turn's work, and end its state with the status that fits. Every turn ends here."""
     try:
-        outcome = await _rounds(context, spec, previous, input, state, first_hash)
+        outcome = await work
+        if state.parent is None:
+            for member in state.family():
+                context.replay.record(member.exchanges, member.private)
     except asyncio.CancelledError:
         state.end("interrupted")
         raise
-    except Exception as error:
-        if isinstance(error, AnswerError) and not (isinstance(error, RoundLimitError) and state.parent):
-            context.replay.retire(state.exchanges)  # or every later run would replay the failure
+    except (InteractionsError, ToolError) as error:
         state.end("failed", str(error))
         raise
-    return conclude(context, state, outcome)
-
-
-def conclude(context: TurnContext, state: TurnState, outcome: Outcome) -> Outcome:
-    if state.parent is None:
-        for member in state.family():
-            context.replay.record(member.exchanges, member.private)
-    context.replay.report_to(state)
+    except Exception as error:
+        log_traceback(error, "A turn failed")
+        state.end("failed", repr(error))
+        raise
+    for problem in context.replay.take_problems():
+        state.note(problem)
     state.value = outcome.value
-    state.end("incomplete" if outcome.tip.status == "incomplete" else "completed")
+    state.end("incomplete" if outcome.is_cut_short else "completed")
     return outcome
+
+
+async def run_rounds(
+    context: TurnContext,
+    spec: RequestSpec,
+    tools: Mapping[str, Tool],
+    previous: Exchange | None,
+    input: list[Json],
+    state: TurnState,
+) -> Outcome:
+    """Ask, run the tools that the model calls, and repeat until it answers."""
+    state.private = spec.private
+    try:
+        return await _rounds(context, spec, tools, previous, input, state)
+    except AnswerError as error:
+        is_subagents_limit = isinstance(error, RoundLimitError) and state.parent  # what it had is its report
+        if not is_subagents_limit:
+            context.replay.retire(state.exchanges)  # or every later run would replay the failure
+        raise
 
 
 async def _rounds(
     context: TurnContext,
     spec: RequestSpec,
+    tools: Mapping[str, Tool],
     tip: Exchange | None,
     input: list[Json],
     state: TurnState,
-    first_hash: str | None,
 ) -> Outcome:
-    rounds, repaired = 0, False
+    rounds, repaired, current = 0, False, spec.opening()
     if spec.attached:
-        input = input_before_edits(context, spec.opening(), tip, input)
+        input = input_before_edits(context, current, tip, input)
+    known_hash = spec.first_hash
     while True:
-        current, known = (spec, None) if rounds or repaired else (spec.opening(), first_hash)
-        request_hash = known or current.request_hash(tip, input)
-        tip, replayed = await _exchange(context, current, tip, input, state, request_hash)
-        calls = open_calls(tip.steps) if tip.status == "requires_action" or "model" in spec.settings else []
-        if tip.status == "incomplete" and (calls or spec.parse):
+        key = context.ordinals.next_key(known_hash or current.request_hash(tip, input))
+        tip = current.draft(tip, input, key)
+        replayed = await replay_or_send(context, current, tip, state)
+        current, known_hash = spec, None
+        calls = []
+        if tip.status == "requires_action" or not spec.is_managed_agent:
+            calls = open_calls(tip.steps)
+        if tip.status == "incomplete" and (calls or spec.parser):
             raise AnswerError("The answer was cut short before it was usable.\nRaise or remove --max-tokens.")
+        if calls and rounds == spec.max_rounds:
+            raise RoundLimitError(
+                f"The model was still calling tools after {rounds} rounds.\n"
+                f"Narrow the task, or allow more: %config Interactions.max_rounds = {rounds * 2}"
+            )
         if calls:
-            if rounds == spec.max_rounds:
-                raise RoundLimitError(
-                    f"The model was still calling tools after {rounds} rounds.\n"
-                    f"Narrow the task, or allow more: %config Interactions.max_rounds = {rounds * 2}"
-                )
             rounds += 1
-            input = await run_calls(tip, calls, context, spec, state, replayed)
+            input = await run_calls(context, spec, tools, tip, calls, state, replayed)
             continue
         text = answer_text(tip.steps)
+        if spec.parser is None:
+            return Outcome(tip, text, tip.status == "incomplete")
         try:
-            return Outcome(tip, spec.parse(text) if spec.parse else text)
+            return Outcome(tip, await context.parse(spec.parser, text))
         except ValueError as error:
             if repaired:
                 raise AnswerError(
@@ -105,36 +153,27 @@ async def _rounds(
             ]
 
 
-async def _exchange(
-    context: TurnContext,
-    spec: RequestSpec,
-    previous: Exchange | None,
-    input: list[Json],
-    state: TurnState,
-    request_hash: str,
-) -> tuple[Exchange, bool]:
-    draft = spec.draft(previous, input, context.ordinals.next_key(request_hash))
-    resumed = context.handle is not None and PendingStore(context.replay.journal).owner(
-        draft.key
-    )  # from --fresh
-    replayed = not (spec.fresh or (resumed and not context.settings.offline)) and context.replay.recall(draft)
-    if replayed:
-        count_replay(context, draft, state)
+async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> bool:
+    """Look a request up; else send it, and keep its answer. True if it was replayed."""
+    replay, offline, key = context.replay, context.settings.offline, draft.key
+    assert key
+    must_send = spec.fresh or (not offline and context.sender.is_unfinished(key))
+    if not must_send and replay.recall(draft):
+        logger.info("Replayed %s", key)
+        state.count_replay(draft.answer_json())
+        context.ledger.replayed.add(draft.usage, draft.cost)
         state.rounds.append(draft.steps)
         state.answer = draft.steps
-    else:
-        try:
-            if context.settings.offline:
-                raise context.replay.explain_miss(draft, spec.fresh, spec.private)
-            await (BackgroundDelivery if context.handle else Delivery)(context, spec, draft, state).run()
-        except (InteractionsError, asyncio.CancelledError):
-            context.ordinals.give_back(draft.key)
-            raise
-        context.replay.keep(draft)
+        state.exchanges.append(draft)
+        return True
+    logger.info("Not replayed: %s (fresh: %s, offline: %s)", key, spec.fresh, offline)
+    try:
+        if offline:
+            raise replay.explain_miss(draft, spec.fresh, spec.private)
+        await context.sender.send(context, spec, draft, state)
+    except (InteractionsError, asyncio.CancelledError):
+        context.ordinals.give_back(key)
+        raise
+    replay.keep(draft)
     state.exchanges.append(draft)
-    return draft, replayed
-
-
-def count_replay(context: TurnContext, exchange: Exchange, state: TurnState) -> None:
-    state.count_replay(exchange)
-    context.ledger.replayed.add(exchange.usage, exchange.cost)
+    return False

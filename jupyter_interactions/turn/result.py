@@ -4,21 +4,23 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..steps import MEDIA, Media, Step, Usage, clip, output_blocks
-from .state import TurnState
+from .state import Status, TurnState
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Turn:
+    """A finished turn: its answer, its steps and what it cost."""
+
     text: str
     value: Any
     """What `-o` binds: the text, or the schema's type."""
     steps: list[Step]
     usage: Usage
     id: str
-    """The turn's id in the journal, which `--after` takes."""
+    """The turn's id in the journal, which `--after` takes. Empty for a dry run."""
     interaction_id: str | None
     """The server's id, if it stores the turn."""
-    status: str
+    status: Status
     """`completed`, or `incomplete` if the answer was cut short."""
     model: str
     source: str
@@ -29,16 +31,19 @@ class Turn:
     media: list[Media]
 
     @classmethod
-    def of(cls, state: TurnState, id: str = "") -> "Turn":
+    def of(cls, state: TurnState, id: str | None) -> "Turn":
         paid, replayed = state.totals()
         steps = state.steps
+        interaction_id = None
+        if state.exchanges:
+            interaction_id = state.exchanges[-1].interaction_id
         return cls(
             text=state.text,
             value=state.value,
             steps=[Step(step) for step in steps],
             usage=paid.usage + replayed.usage,
-            id=id,
-            interaction_id=state.exchanges[-1].remote if state.exchanges else None,
+            id=id or "",
+            interaction_id=interaction_id,
             status=state.status,
             model=state.model,
             source=state.source,

@@ -1,21 +1,26 @@
-"""What a turn has done so far. The engine writes it and signals each change; views read it."""
+"""What a turn has done so far. The background loop writes it and signals each change; views read it."""
 
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ..journal.exchange import Exchange
-from ..steps import Json, answer_text, estimate_tokens
+from ..options import AnswerFormat
+from ..steps import Json, Usage, answer_text, estimate_tokens
 from .costs import Spend
 
 APPROVAL = "Waiting for approval"
 
+Status = Literal[
+    "running", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached", "dry run"
+]
+
 
 @dataclass
 class Progress:
-    """Of a run over rows."""
+    """How far a run over rows has come."""
 
     total: int
     done: int = 0
@@ -25,61 +30,72 @@ class Progress:
     """A row, its result, and whether that is an error."""
     preview: list[list[Any]] = field(default_factory=list)
     """A header and the first rows, once the run has ended."""
-    _origin: tuple[float, int] | None = None
+    _started: float | None = None
+    _done_at_start: int = 0
 
     def start(self) -> None:
-        self._origin = time.monotonic(), self.done
+        self._started, self._done_at_start = time.monotonic(), self.done
 
     @property
     def rate(self) -> float:
         """Rows a second, without those that were replayed."""
-        return (
-            (self.done - self._origin[1]) / max(time.monotonic() - self._origin[0], 0.001)
-            if self._origin
-            else 0
-        )
+        if self._started is None:
+            return 0
+        return (self.done - self._done_at_start) / max(time.monotonic() - self._started, 0.001)
 
 
 @dataclass(eq=False)
 class TurnState:
+    """One turn as it runs, with its subagents' states as children.
+
+    The plan fills in the first group of fields. Once the turn runs, only the background loop changes any of them.
+    """
+
     model: str = ""
     source: str = ""
-    format: str = "markdown"
+    """Who answered: empty for Google."""
+    format: AnswerFormat = "markdown"
     private: bool = False
     label: str = ""
     """The end of the footer: the chain's name, or the job's id."""
-    status: str = "running"
-    """Ends as completed, incomplete, failed, interrupted, cancelled or detached."""
+    attachments: list[tuple[str, str]] = field(default_factory=list)
+    progress: Progress | None = None
+    parent: "TurnState | None" = None
+    listener: Callable[[], None] = lambda: None
+
+    # What the model and the tools did
     rounds: list[list[Json]] = field(default_factory=list)
     """Lists of steps: the model's and the tools', in turns."""
     answer: list[Json] = field(default_factory=list)
     """The round that holds the answer; text in the others was said on the way."""
     exchanges: list[Exchange] = field(default_factory=list)
     children: dict[str, "TurnState"] = field(default_factory=dict)
-    """Subagents' transcripts, by the id of the call that started each."""
-    attachments: list[tuple[str, str]] = field(default_factory=list)
-    printed: list[str] = field(default_factory=list)
-    """What a job's tools printed."""
-    notices: list[str] = field(default_factory=list)
-    paid: Spend = field(default_factory=Spend)
-    replayed: Spend = field(default_factory=Spend)
-    replayed_from: float = 0.0
+    """Subagents' states, by the id of the call that started each."""
     not_repeated: dict[str, float] = field(default_factory=dict)
     """The replayed calls that acted outside the kernel, by id, each with the time at which it did."""
     replayed_code: list[tuple[str, bool]] = field(default_factory=list)
     """The code of replayed `run_python` calls, each with whether it ran now."""
+    printed: list[str] = field(default_factory=list)
+    """What a job's tools printed."""
+    notices: list[str] = field(default_factory=list)
+
+    # What it cost
+    paid: Spend = field(default_factory=Spend)
+    replayed: Spend = field(default_factory=Spend)
+    replayed_from: float = 0.0
+    """When the newest of the replayed answers was given."""
+
+    # How it stands
+    status: Status = "running"
     waiting: tuple[str, float] | None = None
     """Why nothing is happening, and the monotonic time at which that ends, or 0."""
-    progress: Progress | None = None
-    value: Any = None
-    error: str = ""
     live: bool = False
     """Whether anything slow has begun. A replay never sets it, and so needs no widget."""
     version: int = 0
     started: float = field(default_factory=time.monotonic)
     ended: float | None = None
-    parent: "TurnState | None" = None
-    listener: Callable[[], None] = lambda: None
+    value: Any = None
+    error: str = ""
 
     def changed(self) -> None:
         self.version += 1
@@ -96,10 +112,11 @@ class TurnState:
         self.live = True
         self.changed()
 
-    def count_replay(self, exchange: Exchange) -> None:
-        self.model, self.source = exchange.model, exchange.source
-        self.replayed_from = max(self.replayed_from, exchange.created)
-        self.replayed.add(exchange.usage, exchange.cost)
+    def count_replay(self, answer: Json) -> None:
+        """Count a stored answer, as the journal holds it."""
+        self.model, self.source = answer["model"], answer["source"]
+        self.replayed_from = max(self.replayed_from, answer["created"])
+        self.replayed.add(Usage(**answer["usage"]), answer["cost"])
 
     def note(self, text: str) -> None:
         if text not in self.notices:
@@ -107,10 +124,17 @@ class TurnState:
             self.changed()
 
     def wait(self, reason: str, seconds: float = 0) -> None:
-        self.waiting = (reason, seconds and time.monotonic() + seconds) if reason else None
+        """Say what it waits for, and for how long if that is known. An empty reason ends the wait."""
+        if not reason:
+            self.waiting = None
+        elif seconds:
+            self.waiting = reason, time.monotonic() + seconds
+        else:
+            self.waiting = reason, 0
         self.changed()
 
-    def end(self, status: str, error: str = "") -> None:
+    def end(self, status: Status, error: str = "") -> None:
+        """`run_to_end` calls this. So does whoever stops a turn from outside, just before, and that status stands."""
         if self.ended is None:
             self.status, self.error, self.waiting, self.ended = status, error, None, time.monotonic()
             self.changed()
@@ -130,14 +154,22 @@ class TurnState:
     @property
     def kept_out(self) -> int:
         """The tokens of a subagent's context that its report does not carry back."""
-        return max(0, self.exchanges[-1].usage.total - estimate_tokens(self.text)) if self.exchanges else 0
+        if not self.exchanges:
+            return 0
+        return max(0, self.exchanges[-1].usage.total - estimate_tokens(self.text))
 
     @property
     def root(self) -> "TurnState":
-        return self.parent.root if self.parent else self
+        if self.parent is None:
+            return self
+        return self.parent.root
 
     def family(self) -> list["TurnState"]:
-        return [self, *(member for child in list(self.children.values()) for member in child.family())]
+        """This state, and all below it."""
+        members = [self]
+        for child in list(self.children.values()):
+            members += child.family()
+        return members
 
     def totals(self) -> tuple[Spend, Spend]:
         """What was paid and what was replayed, with subagents."""

@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ..conversation.cells import CellInfo, cell_id
 from ..conversation.node import Node
-from ..conversation.tree import CellInfo, Tree
-from ..journal.exchange import answer_of
+from ..conversation.tree import Tree
 from ..steps import Json, answer_text, clip, plural, text_in
 from ..turn.costs import Ledger, Spend, dollars
 from . import markup
@@ -30,7 +30,7 @@ def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale:
         head = tree.head(chain, order)
         trunk: set[str] = set()
         if head:
-            trunk = {node.id for node in head.path()}
+            trunk = {node.sealed_id for node in head.path()}
         for node, depth in _in_reading_order(nodes, trunk):
             cell_moved_on = node.cell in live_cells and not node.spliced
             marks = _marks(
@@ -41,8 +41,8 @@ def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale:
             )
             rows.append(
                 TurnRow(
-                    id=node.id,
-                    cell=node.cell,
+                    id=node.sealed_id,
+                    cell=cell_id(node.cell),
                     chain=chain,
                     current=chain == current,
                     depth=depth,
@@ -163,7 +163,7 @@ def _turns(head: Node) -> list[Json]:
     for node in head.path():
         if not node.tip:
             continue
-        exchanges = node.tip.lineage(since=node.before)
+        exchanges = node.own_exchanges
         if not exchanges:
             continue
         first_content = exchanges[0].input[0].get("content", [])
@@ -173,7 +173,7 @@ def _turns(head: Node) -> list[Json]:
                 "prompt": text_in(first_content[-1:]),
                 "text": answer_text(node.tip.steps),
                 "system": node.system,
-                "requests": [{"input": exchange.input} | answer_of(exchange) for exchange in exchanges],
+                "requests": [{"input": exchange.input} | exchange.answer_json() for exchange in exchanges],
             }
         )
     return turns

@@ -84,7 +84,7 @@ class Card:
         )
 
 
-def job_row(id: str, status: JobStatus, prompt: str, cell: str, state: TurnState) -> JobRow:
+def job_row(id: str, status: JobStatus, prompt: str, cell: str | None, state: TurnState) -> JobRow:
     paid, replayed = state.totals()
     waits_for_approval = status == "running" and needs_approval(state)
     if waits_for_approval:

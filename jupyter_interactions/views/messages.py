@@ -4,6 +4,7 @@ from typing import Final, Literal, TypedDict
 
 from ..questions import Reply
 from ..steps import Json
+from ..turn.state import Status
 
 METADATA: Final = "jupyter_interactions"
 """Our key in the metadata of an output, and of a request for input."""
@@ -11,9 +12,7 @@ CANCEL_CLASS = "ji-cancel-job-"
 """Followed by a job's id, the CSS class of the Cancel button on its card."""
 
 TurnMark = Literal["head", "stale", "replaced", "private", "job", "alone"]
-JobStatus = Literal[
-    "running", "unfinished", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached"
-]
+JobStatus = Status | Literal["unfinished"]
 """A job is `unfinished` if the journal holds it and this kernel does not follow it."""
 
 
@@ -45,7 +44,7 @@ class TurnRow(TypedDict):
     """One turn, as the side panel and `%chain` list it."""
 
     id: str
-    cell: str
+    cell: str | None
     chain: str
     current: bool
     """Whether its chain is the one in use."""
@@ -65,7 +64,7 @@ class JobRow(TypedDict):
     """Words for the reader. Code must not depend on them."""
     needs_approval: bool
     prompt: str
-    cell: str
+    cell: str | None
     who: str
     time: str
     tokens: int

@@ -39,7 +39,7 @@ export function versions({ connection, cell }: ActionTarget): { all: string[]; i
   return { all, index: cell ? all.indexOf(readCell(cell.model).summary[2][0] ?? '') : -1 };
 }
 
-export async function reveal(panel: NotebookPanel, cell: string): Promise<void> {
+export async function reveal(panel: NotebookPanel, cell: string | null): Promise<void> {
   const index = panel.content.widgets.findIndex(widget => widget.model.id === cell);
   if (index >= 0) {
     panel.content.deselectAll();

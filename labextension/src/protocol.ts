@@ -39,7 +39,8 @@ export type TurnMark = 'head' | 'stale' | 'replaced' | 'private' | 'job' | 'alon
 
 export interface TurnRow {
   id: string;
-  cell: string;
+  /** Null if the cell that made it had no id. */
+  cell: string | null;
   chain: string;
   /** Whether its chain is the one in use. */
   current: boolean;
@@ -61,7 +62,8 @@ export interface JobRow {
   doing: string;
   needs_approval: boolean;
   prompt: string;
-  cell: string;
+  /** Null if the cell that made it had no id. */
+  cell: string | null;
   who: string;
   time: string;
   tokens: number;

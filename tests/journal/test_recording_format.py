@@ -24,7 +24,7 @@ def record(path, texts, start=0):
 
 
 def answers(path):
-    return [answer_text(entry["answer"]["steps"]) for entry in Recording(path).entries.values()]
+    return [answer_text(entry["answer"]["steps"]) for entry in Recording(path).lines.values()]
 
 
 @given(TEXTS, st.booleans())

@@ -37,8 +37,8 @@ def word():
 
 def with_client(action):
     session = current_session()
-    client = session.connections.remote(Endpoint.choose(session.settings, "gemini"))
-    return session.run(action(client), session.visitor())
+    client = session.connections.client_for(Endpoint.choose(session.settings, "gemini"))
+    return session.run(lambda _: action(client))
 
 
 def tell(word, **options):
@@ -154,7 +154,8 @@ def test_a_sandbox_takes_files_and_keeps_them(word):
     first = ask(
         "Copy the file of @word to /workspace/copy.txt.", agent="antigravity", network="none", new=True
     )
-    assert any(path.endswith("copy.txt") for path in list_files(current_session(), first))
+    files = current_session().run(lambda context: list_files(context, first))
+    assert any(path.endswith("copy.txt") for path in files)
     assert (
         word
         in ask("Reply with the content of /workspace/copy.txt.", agent="antigravity", after=first).result()

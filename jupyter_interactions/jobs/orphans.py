@@ -1,0 +1,92 @@
+"""Jobs that an earlier kernel sent, and that no cell of this one has taken up."""
+
+import time
+from dataclasses import replace
+
+from ..api.endpoint import Endpoint
+from ..errors import JobError, ServiceError
+from ..journal.pending import Pending, PendingTable
+from ..steps import answer_text
+from ..threads import all_of
+from ..turn.context import TurnContext
+from ..turn.loop import Outcome, replay_or_send, run_to_end
+from ..turn.spec import RequestSpec
+from ..turn.state import TurnState
+from .handle import JobHandle
+from .job import Job
+from .reader import JobReader
+from .sender import MAY_BE_RUNNING, BackgroundSender, cancel_on_service
+
+
+def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
+    """Follow it without its cell. The answer goes to the journal, so the cell then replays."""
+    first, journal = requests[0], context.replay.journal
+    handle = JobHandle(first.job, first.prompt, first.notebook, first.cell, first.parent)
+    table = PendingTable(journal)
+    replay = replace(context.replay, owner=table.owner(first.key) or context.replay.owner, recording=None)
+    context = replace(context, sender=BackgroundSender(handle, table), replay=replay)
+    state = TurnState(label=f"job {first.job}", listener=context.caller.queue.listener())
+    state.started -= max(0.0, time.time() - first.started)
+
+    async def follow(pending: Pending) -> None:
+        spec = RequestSpec(_endpoint(context, pending), pending.settings)
+        draft = spec.draft(journal.load(pending.previous, {}), pending.input, pending.key)
+        await replay_or_send(context, spec, draft, state)
+
+    async def follow_all() -> Outcome:
+        await all_of(*map(follow, requests))
+        last = state.exchanges[-1]
+        if len(requests) > 1 or last.status == "requires_action" or first.is_subagent:
+            raise JobError(
+                "This job needs the tools of its cell to go on.\nRun that cell: it continues from here."
+            )
+        return Outcome(last, answer_text(last.steps), last.status == "incomplete")
+
+    async def run() -> None:
+        await run_to_end(context, state, follow_all())
+
+    return Job(handle, state, context.caller, None, run)
+
+
+async def cancel_orphan(context: TurnContext, requests: list[Pending]) -> str:
+    """Gives what became of it."""
+    outcome = "was cancelled"
+    for pending in requests:
+        if pending.sending:
+            outcome = f"is no longer listed. {MAY_BE_RUNNING.splitlines()[0].rstrip('.')}"
+        else:
+            client = await context.client(_endpoint(context, pending))
+            reader = JobReader(
+                client, pending.interaction_ids[-1], context.settings, TurnState(), lambda: None
+            )
+            try:
+                if not await cancel_on_service(reader):
+                    return f"had already finished. `%jobs show {pending.job}` shows it"
+            except JobError:
+                if not (pending.lost and await _is_gone(reader)):
+                    raise
+                outcome = "is no longer listed: the service does not know it"
+        context.replay.keep_strays(pending.interaction_ids, pending.endpoint)
+        PendingTable(context.replay.journal).drop(pending.key)
+    return outcome
+
+
+async def _is_gone(reader: JobReader) -> bool:
+    try:
+        await reader.poll()
+    except ServiceError as error:
+        return error.kind == "missing"
+    return False
+
+
+def _endpoint(context: TurnContext, pending: Pending) -> Endpoint:
+    endpoint = Endpoint.choose(context.settings, "gemini")
+    if context.settings.offline:
+        cause = "offline is set"
+    elif endpoint.identity != pending.endpoint:
+        cause = "it runs on another endpoint"
+    else:
+        return endpoint
+    raise JobError(
+        f"The job {pending.job} cannot be reached: {cause}.\nRestore the settings that it started with."
+    )

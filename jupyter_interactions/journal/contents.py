@@ -1,0 +1,131 @@
+"""The journal as a whole: a listing of who stored what, deleting from it, and a check of the file."""
+
+import json
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import SetupError
+from ..steps import Json, open_calls, plural, size_label
+from .database import Statement
+from .exchanges import Journal
+from .formats import JOURNAL
+from .ownership import Owner
+from .pending import Pending
+from .sent import SentInteraction
+
+_HASH = re.compile(r'"(?:\$blob|sha256)": ?"([0-9a-f]{64})"')
+
+
+class ListedTurn(NamedTuple):
+    """A stored turn, with the ids of its exchanges and of the last in its conversation."""
+
+    id: str
+    owner: Owner
+    cell: str
+    exchanges: list[str]
+    tip: str | None
+
+
+class ListedExchange(NamedTuple):
+    """A stored exchange, without its text."""
+
+    previous: str | None
+    owner: Owner
+    interaction_id: str | None
+    endpoint: str
+    has_sandbox: bool
+
+
+class Contents:
+    """What the journal holds, as it was when this was made. `%chain forget` chooses from it."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        database = journal.database
+        if database.is_behind:
+            database.write()
+        self.turns: list[ListedTurn] = []
+        for id, notebook, chain, cell, text in database.read(
+            "SELECT id, notebook, chain, cell, data FROM turns"
+        ):
+            data = json.loads(text)
+            self.turns.append(ListedTurn(id, Owner(notebook, chain), cell, data["exchanges"], data["tip"]))
+        sql = "SELECT id, previous, owner, remote, endpoint, json_extract(answer, '$.environment') FROM exchanges"
+        self.exchanges = {
+            id: ListedExchange(previous, Owner.parse(owner), interaction_id, endpoint, bool(sandbox))
+            for id, previous, owner, interaction_id, endpoint, sandbox in database.read(sql)
+        }
+        self.strays = [
+            SentInteraction(id, endpoint, Owner.parse(owner), None)
+            for id, endpoint, owner in database.read("SELECT remote, endpoint, owner FROM strays")
+        ]
+        self.pending = [
+            (Owner.parse(owner), Pending.from_json(journal.unpack(data)))
+            for owner, data in database.read("SELECT owner, data FROM pending")
+        ]
+        self.has_uploads = bool(database.read("SELECT 1 FROM uploads LIMIT 1"))
+
+    def calls_of(self, tool: str, exchanges: set[str]) -> Iterator[Json]:
+        for id, answer in self._journal.database.read(
+            "SELECT id, answer FROM exchanges WHERE instr(answer, ?)", tool
+        ):
+            if id in exchanges:
+                yield from open_calls(self._journal.unpack(answer)["steps"])
+
+    def delete(self, turns: list[ListedTurn], exchanges: set[str], strays: set[str]) -> bool:
+        """So that nothing of them stays in the journal's files. False if it cannot be written."""
+        writes: list[Statement] = []
+        for id in exchanges:
+            writes.append(("DELETE FROM exchanges WHERE id = ?", (id,)))
+            writes.append(("DELETE FROM calls WHERE exchange = ?", (id,)))
+            writes.append(("DELETE FROM changes WHERE exchange = ?", (id,)))
+        for turn in turns:
+            writes.append(("DELETE FROM turns WHERE id = ? AND notebook = ?", (turn.id, turn.owner.notebook)))
+        writes += [("DELETE FROM strays WHERE remote = ?", (id,)) for id in strays]
+        database = self._journal.database
+        return database.write(*writes) and self._delete_unused() and database.compact()
+
+    def _delete_unused(self) -> bool:
+        """The blobs and files that nothing names any more."""
+        database = self._journal.database
+        with database.locked():
+            texts = [
+                *database.read("SELECT settings || input || answer FROM exchanges"),
+                *database.read("SELECT data FROM turns"),
+                *database.read("SELECT data FROM pending"),
+                *database.read("SELECT result FROM calls WHERE result IS NOT NULL"),
+            ]
+            used = {hash for (text,) in texts for hash in _HASH.findall(text)}
+            unused = [row for row in database.read("SELECT hash FROM blobs") if row[0] not in used]
+            for file in database.folder.glob("files/*"):
+                if re.fullmatch("[0-9a-f]{64}", file.name) and file.name not in used:
+                    file.unlink()
+            return database.write(*[("DELETE FROM blobs WHERE hash = ?", row) for row in unused])
+
+
+def describe_journal(path: Path) -> str:
+    """For `doctor`. The file is opened read-only, so that nothing is upgraded or set aside."""
+    if not path.exists():
+        return "none in this folder yet"
+    try:
+        with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as journal:
+            (version,) = journal.execute("PRAGMA user_version").fetchone()
+            if version > JOURNAL.version:
+                raise SetupError(
+                    f"It has format {version}, which is newer than this release. Upgrade jupyter-interactions."
+                )
+            (verdict,) = journal.execute("PRAGMA quick_check").fetchone()
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict)
+            (requests,) = journal.execute("SELECT count(*) FROM exchanges").fetchone()
+            (jobs,) = journal.execute("SELECT count(*) FROM pending").fetchone()
+    except sqlite3.DatabaseError as error:
+        raise SetupError(
+            f"It cannot be read ({error}). If it is damaged, the next turn sets it aside."
+        ) from None
+    size = size_label(path.stat().st_size)
+    return f"format {version}, {plural(requests, 'request')}, {plural(jobs, 'unfinished job')}, {size}"

@@ -1,0 +1,145 @@
+"""The journal's tables of turns, of the cells that hold them, and of those cells' privacy."""
+
+import json
+import time
+from typing import NamedTuple
+
+from ..steps import Json
+from .database import Statement
+from .exchanges import Journal
+
+NO_ID = "#"
+"""Starts the name under which a cell with no id is stored."""
+
+
+class StoredTurn(NamedTuple):
+    """A turn as it is stored. `conversation/node.py` says what `data` holds."""
+
+    id: str
+    cell: str
+    chain: str
+    data: Json
+
+
+class StoredCell(NamedTuple):
+    """A cell's latest run: the ids of its turns, and of those that were undone."""
+
+    notebook: str
+    cell: str
+    turns: list[str]
+    undone: list[str]
+
+
+class TurnPrivacy(NamedTuple):
+    """What a stored turn ran under."""
+
+    cell: str
+    chain: str
+    moves_chain: bool
+    no_store: bool
+    local: bool
+
+
+class TurnTables:
+    """Rows in and out. What they mean for a conversation is for `conversation/` to say."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+
+    def save(self, notebook: str, turns: list[StoredTurn], cell: StoredCell | None = None) -> None:
+        writes = self._turn_writes(notebook, turns)
+        if cell:
+            run = json.dumps({"turns": cell.turns, "undone": cell.undone})
+            writes.append(
+                ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell.cell, notebook, time.time(), run))
+            )
+        self.journal.database.write(*writes)
+
+    def add_to_cell(self, notebook: str, turns: list[StoredTurn], last: StoredTurn) -> None:
+        """Store turns, and add the last to its cell's run."""
+        sql = """INSERT INTO cells VALUES (?1, ?2, ?3, json_object('turns', json_array(?4), 'undone', json_array()))
+            ON CONFLICT DO UPDATE SET used = ?3, data = json_insert(data, '$.turns[#]', ?4) WHERE NOT instr(data, ?4)"""
+        row = (last.cell, notebook, time.time(), last.id)
+        self.journal.database.write(*self._turn_writes(notebook, turns), (sql, row))
+
+    def turn(self, id: str) -> Json | None:
+        for (data,) in self.journal.database.read("SELECT data FROM turns WHERE id = ?", id):
+            return dict(self.journal.unpack(data))
+        return None
+
+    def runs_of(self, cell: str, own_notebook: str) -> list[StoredCell]:
+        """In any notebook: this one's first, then the latest."""
+        return self._cells("WHERE cell = ? ORDER BY notebook = ? DESC, used DESC", cell, own_notebook)
+
+    def runs_before(self, moment: float) -> list[StoredCell]:
+        return self._cells("WHERE used < ? ORDER BY used DESC", moment)
+
+    def cell_places(self) -> list[tuple[str, str]]:
+        """Each cell, with each notebook in which it ran."""
+        return self.journal.database.read("SELECT cell, notebook FROM cells")
+
+    def has_agent(self, agent: str) -> bool:
+        sql = "SELECT 1 FROM turns WHERE json_extract(data, '$.agent') = ? LIMIT 1"
+        return bool(self.journal.database.read(sql, agent))
+
+    def repeated_answers(self) -> list[tuple[str, str, str | None]]:
+        """Cell, turn and parent, for the cells that have had several answers, oldest first."""
+        sql = """SELECT cell, id, json_extract(data, '$.parent') FROM turns
+            WHERE cell IN (SELECT cell FROM turns GROUP BY cell HAVING count(*) > 1) AND cell NOT LIKE '#%'
+            AND json_extract(data, '$.kind') IN ('turn', 'alone') AND json_extract(data, '$.tip') IS NOT NULL
+            AND NOT json_extract(data, '$.spliced') ORDER BY rowid"""
+        return self.journal.database.read(sql)
+
+    def turn_privacy(self, notebook: str) -> list[TurnPrivacy]:
+        """For the cells that have ids, oldest first."""
+        sql = """SELECT cell, chain, json_extract(data, '$.kind') IN ('turn', 'new'), json_extract(data, '$.private'),
+            json_extract(data, '$.model') IS 'local' FROM turns WHERE notebook = ? AND cell NOT LIKE '#%'
+            ORDER BY rowid"""
+        return [TurnPrivacy(*row) for row in self.journal.database.read(sql, notebook)]
+
+    def privacy_of(self, notebook: str) -> str | None:
+        for (data,) in self.journal.database.read("SELECT data FROM privacy WHERE notebook = ?", notebook):
+            return str(data)
+        return None
+
+    def privacy_rows(self, holding: str = "{") -> list[tuple[str, str]]:
+        """Notebook and data, latest first, of the rows that hold this text."""
+        sql = "SELECT notebook, data FROM privacy WHERE instr(data, ?) ORDER BY used DESC"
+        return self.journal.database.read(sql, holding)
+
+    def save_privacy(self, notebook: str, data: str) -> None:
+        self.journal.database.write(
+            ("INSERT OR REPLACE INTO privacy VALUES (?, ?, ?)", (notebook, time.time(), data))
+        )
+
+    def rename_notebook(self, old: str, new: str) -> None:
+        """In every table, so that `resume` and `forget` find what was stored under the old name."""
+        if not self.journal.database.path.exists():
+            return
+        writes: list[Statement] = []
+        for table in ("turns", "cells", "privacy", "changes"):
+            writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
+            writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
+        owner_starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]
+        for table in ("exchanges", "strays", "pending"):
+            sql = f"UPDATE {table} SET owner = ?1 || substr(owner, length(?2) + 1) WHERE instr(owner, ?2) = 1"
+            writes.append((sql, owner_starts))
+        sql = "UPDATE pending SET data = json_set(data, '$.notebook', ?) WHERE json_extract(data, '$.notebook') = ?"
+        self.journal.database.write(*writes, (sql, (new, old)))
+
+    def _turn_writes(self, notebook: str, turns: list[StoredTurn]) -> list[Statement]:
+        sql = "INSERT INTO turns VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET data = excluded.data"
+        writes: list[Statement] = []
+        for turn in turns:
+            data = self.journal.pack(turn.data, writes)
+            writes.append((sql, (turn.id, notebook, turn.cell, turn.chain, data)))
+        return writes
+
+    def _cells(self, clause: str, *values: object) -> list[StoredCell]:
+        rows = []
+        for notebook, cell, data in self.journal.database.read(
+            f"SELECT notebook, cell, data FROM cells {clause}", *values
+        ):
+            run = json.loads(data)
+            rows.append(StoredCell(notebook, cell, run["turns"], run["undone"]))
+        return rows

@@ -1,0 +1,62 @@
+"""Names each row's request, and builds it. Its input is made again when it is sent, so that memory stays small."""
+
+import time
+from typing import Literal
+
+from ..errors import InputError
+from ..journal.exchange import Exchange, id_of
+from ..steps import Json, Usage, digest, model_output, user_input
+from ..turn.spec import RequestSpec
+from .packing import packed_blocks, packed_spec
+from .template import Template
+
+EntryKind = Literal["1", "packed", "done"]
+"""The end of a row's key in the journal: it was asked alone, or with other rows, or an agent has finished it."""
+
+
+class RowRequests:
+    """The requests of one run over rows. A row is known by its hash, which identical rows share."""
+
+    def __init__(
+        self, spec: RequestSpec, previous: Exchange | None, shared: list[Json], template: Template
+    ) -> None:
+        self.spec = spec
+        self.previous = previous
+        self.shared = shared
+        """The blocks that every request starts with."""
+        self.template = template
+        self.first_row: dict[str, int] = {}
+        self._seed = digest(spec.fingerprint, id_of(previous), shared, spec.who)
+
+    def name(self, row: int) -> tuple[str, list[Json]]:
+        """A row's hash and blocks. Raises `InputError` if it cannot be sent."""
+        blocks = self.template.blocks(row)
+        hash = digest(self._seed, blocks)
+        self.first_row.setdefault(hash, row)
+        return hash, blocks
+
+    def blocks_of(self, group: list[str]) -> list[list[Json]]:
+        """Raises `InputError` if a row is no longer what its hash was made from."""
+        rows = [self.template.blocks(self.first_row[hash]) for hash in group]
+        if [digest(self._seed, blocks) for blocks in rows] != group:
+            raise InputError("Not sent: this row or its file changed after the run began.")
+        return rows
+
+    def build(self, group: list[str], rows: list[list[Json]]) -> tuple[RequestSpec, list[Json]]:
+        if len(group) == 1:
+            return self.spec, [user_input(*self.shared, *rows[0])]
+        return packed_spec(self.spec), [user_input(*self.shared, *packed_blocks(rows))]
+
+    def entry(
+        self, hash: str, kind: EntryKind, blocks: list[Json], text: str, source: Exchange, rows: int
+    ) -> Exchange:
+        """A row's own entry in the journal, with its share of an answer that came by another request."""
+        entry = self.spec.draft(self.previous, [user_input(blocks[-1])], f"{hash}.{kind}")
+        entry.steps, entry.created = [model_output(text)], time.time()
+        entry.model, entry.source, entry.expires = source.model, source.source, source.expires
+        usage = source.usage
+        entry.usage = Usage(
+            usage.input // rows, usage.cached // rows, usage.thought // rows, usage.output // rows
+        )
+        entry.cost = source.cost and source.cost / rows
+        return entry.seal()
