@@ -8,7 +8,7 @@ import wave
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Required, TypedDict
 
 Json = dict[str, Any]
 MediaKind = Literal["image", "audio", "video", "document"]
@@ -16,6 +16,23 @@ MEDIA: tuple[MediaKind, ...] = ("image", "audio", "video", "document")
 IMAGE_TOKENS = 1_100
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+
+
+class StepDict(TypedDict, total=False):
+    """The fields of a step that this package reads. The service may send others, which are kept as they are."""
+
+    type: Required[str]
+    """Such as `user_input`, `thought`, `function_call` or `model_output`. The service adds kinds, so this is open."""
+    content: list[Json]
+    summary: list[Json]
+    signature: str
+    id: str
+    name: str
+    arguments: Json
+    call_id: str
+    result: Any
+    is_error: bool
+    error: Json
 
 
 class Step(dict[str, Any]):
@@ -105,11 +122,11 @@ def media_block(kind: str, mime_type: str, data: bytes) -> Json:
     return {"type": kind, "mime_type": mime_type, "data": base64.b64encode(data).decode()}
 
 
-def user_input(*blocks: Json) -> Json:
+def user_input(*blocks: Json) -> StepDict:
     return {"type": "user_input", "content": list(blocks)}
 
 
-def model_output(text: str) -> Json:
+def model_output(text: str) -> StepDict:
     return {"type": "model_output", "content": [text_block(text)]}
 
 
@@ -124,13 +141,13 @@ def text_in(content: Any) -> str:
     return json.dumps(content, ensure_ascii=False, indent=1)
 
 
-def output_blocks(steps: Iterable[Json]) -> Iterator[Json]:
+def output_blocks(steps: Iterable[StepDict]) -> Iterator[Json]:
     for step in steps:
         if step.get("type") == "model_output":
             yield from step.get("content") or ()
 
 
-def answer_text(steps: Iterable[Json]) -> str:
+def answer_text(steps: Iterable[StepDict]) -> str:
     """What the model wrote, without its thoughts and calls."""
     texts = []
     for step in steps:
@@ -141,7 +158,7 @@ def answer_text(steps: Iterable[Json]) -> str:
     return "\n\n".join(texts)
 
 
-def open_calls(steps: list[Json]) -> list[Json]:
+def open_calls(steps: list[StepDict]) -> list[StepDict]:
     """The function calls that have no result yet. A managed agent answers some of its calls itself."""
     answered = {step.get("call_id") for step in steps if step.get("type") == "function_result"}
     return [step for step in steps if step.get("type") == "function_call" and step.get("id") not in answered]

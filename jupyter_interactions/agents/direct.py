@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..api.models import resolve_model
 from ..errors import AnswerError, ToolError
 from ..journal.exchange import AnswerStatus, Exchange
-from ..steps import Json, answer_text, model_output, text_block, text_in, user_input
+from ..steps import StepDict, answer_text, model_output, text_block, text_in, user_input
 from ..tools.toolbox import Toolbox
 from ..turn.context import TurnContext
 from ..turn.loop import Outcome, Request
@@ -31,7 +31,7 @@ class SubagentAnswerer:
     def is_plain(self) -> bool:
         return False
 
-    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[Json]) -> Request:
+    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[StepDict]) -> Request:
         model, _ = resolve_model(self.agent.model, spec.model)
         toolbox = self.subagents.toolbox(self.agent, spec, self.extra)
         return Request(self.subagents.spec(self.agent, spec, toolbox, input[0], model), None, input)
@@ -41,16 +41,21 @@ class SubagentAnswerer:
         context: TurnContext,
         spec: RequestSpec,
         previous: Exchange | None,
-        input: list[Json],
+        input: list[StepDict],
         state: TurnState,
     ) -> Outcome:
         """The steps are those of a model that delegates, so that the views show both alike."""
         extra = await self.extra.started(context, state)
         name, prompt = self.agent.name, text_in(input[0]["content"][-1:])
-        call = Call(CALL_ID, {"agent_name": name, "prompt": prompt}, context, spec, state, replayed=False)
-        steps: list[Json] = [
-            {"type": "function_call", "id": CALL_ID, "name": "invoke_agent", "arguments": call.arguments}
-        ]
+        arguments = {"agent_name": name, "prompt": prompt}
+        step: StepDict = {
+            "type": "function_call",
+            "id": CALL_ID,
+            "name": "invoke_agent",
+            "arguments": arguments,
+        }
+        call = Call(CALL_ID, arguments, context, spec, state, replayed=False, step=step)
+        steps = [step]
         state.rounds.append(steps)
         state.private = spec.private
         status: AnswerStatus = "completed"

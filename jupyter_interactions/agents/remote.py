@@ -14,7 +14,7 @@ from ..errors import ToolError, missing_extra
 from ..journal.exchange import Exchange
 from ..masking import mask
 from ..questions import Question
-from ..steps import Json, answer_text, digest, model_output, text_in
+from ..steps import Json, StepDict, answer_text, digest, model_output, text_in
 from ..tools.approval import Approvals
 from ..tools.functions import LARGEST_RESULT, bounded
 from ..tools.mcp import root_cause
@@ -28,7 +28,7 @@ from .definitions import Subagent
 
 
 async def run_remote(
-    call: Call, agent: Subagent, step: Json, state: TurnState, approvals: Approvals, *, named: bool
+    call: Call, agent: Subagent, step: StepDict, state: TurnState, approvals: Approvals, *, named: bool
 ) -> Outcome:
     """Its report is journalled like a model's answer. `named` says that the user addressed it themselves."""
     context, task, remote = call.context, text_in(step["content"]), agent.remote or {}

@@ -16,7 +16,7 @@ from ..errors import (
     ToolError,
     did_you_mean,
 )
-from ..steps import Json, answer_text, text_block, text_in, user_input
+from ..steps import StepDict, answer_text, text_block, text_in, user_input
 from ..tools.approval import Approvals
 from ..tools.functions import bounded, own_tool
 from ..tools.mcp import McpPool, McpServer
@@ -91,7 +91,13 @@ class Subagents:
         return replace(tool, parameters=tool.parameters | {"properties": properties})
 
     async def run(
-        self, call: Call, agent: Subagent, step: Json, *, named: bool = False, extra: Toolbox | None = None
+        self,
+        call: Call,
+        agent: Subagent,
+        step: StepDict,
+        *,
+        named: bool = False,
+        extra: Toolbox | None = None,
     ) -> Outcome:
         """With `named`, the user addressed the agent, and the call's spec also says what form the answer takes."""
         child = call.state.child(call.id, "")
@@ -110,7 +116,7 @@ class Subagents:
         )
 
     def spec(
-        self, agent: Subagent, base: RequestSpec, toolbox: Toolbox, step: Json, model: str
+        self, agent: Subagent, base: RequestSpec, toolbox: Toolbox, step: StepDict, model: str
     ) -> RequestSpec:
         skills = ""
         if "activate_skill" in toolbox.functions:
@@ -126,7 +132,7 @@ class Subagents:
         return toolbox.declare(replace(spec, max_rounds=agent.max_turns - 1, who=f"@{agent.name}"))
 
     async def _converse(
-        self, call: Call, agent: Subagent, step: Json, child: TurnState, named: bool, extra: Toolbox
+        self, call: Call, agent: Subagent, step: StepDict, child: TurnState, named: bool, extra: Toolbox
     ) -> Outcome:
         context, base, main = call.context, call.spec, call.spec.model
         child.model = main

@@ -3,8 +3,9 @@
 import base64
 import json
 from itertools import dropwhile
+from typing import cast
 
-from ..steps import MEDIA, Json, text_block
+from ..steps import MEDIA, Json, StepDict, text_block
 from . import failures
 
 RUNNING = ("in_progress", "queued")
@@ -15,7 +16,7 @@ class StreamAccumulator:
     """One answer as it arrives, over any number of continuation hops and reconnections."""
 
     def __init__(self) -> None:
-        self.steps: list[Json] = []
+        self.steps: list[StepDict] = []
         self.interaction: Json = {}
         """The latest of `id`, `status`, `model`, `usage` and the like."""
         self.source = ""
@@ -69,7 +70,7 @@ class StreamAccumulator:
     def absorb(self, hop: "StreamAccumulator") -> None:
         """Take a continuation that was read on its own."""
         for index, step in enumerate(hop.steps):
-            self._start(index, step)
+            self._start(index, dict(step))
         self.take(hop.interaction)
 
     def reconnect(self) -> str | None:
@@ -123,7 +124,7 @@ class StreamAccumulator:
             return
         fields = {name: value for name, value in step.items() if (name, value) != ("signature", "")}
         self._indexed[index] = {"type": "unknown"} | fields
-        self.steps.append(self._indexed[index])
+        self.steps.append(cast(StepDict, self._indexed[index]))
 
     def _stop(self, index: int) -> None:
         text = "".join(self._arguments.pop(index, ())).strip()

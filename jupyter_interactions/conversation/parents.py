@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..api.models import is_deep_research
 from ..journal.exchange import Exchange
 from ..journal.pending import PendingTable
-from ..steps import Json, plural, text_in
+from ..steps import StepDict, plural, text_in
 from ..turn.routes import as_text
 from .cells import cell_id
 from .node import Node
@@ -77,7 +77,7 @@ def _stored_parent_of_job(tree: Tree, prompt: str) -> Node | None:
 
 
 def _what_was_said(turns: list[Node]) -> str | None:
-    steps: list[Json] = []
+    steps: list[StepDict] = []
     for turn in turns:
         for exchange in turn.own_exchanges:
             steps += exchange.input + exchange.steps

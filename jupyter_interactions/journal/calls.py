@@ -3,7 +3,7 @@
 import json
 from dataclasses import astuple, dataclass, field
 
-from ..steps import Json
+from ..steps import StepDict
 from .database import Statement
 from .exchanges import Journal
 
@@ -15,7 +15,7 @@ class StoredCall:
     time: float
     act: str | None = None
     """Set just before the call acts outside the kernel. It hashes the turn, the tool and the arguments."""
-    result: Json | None = None
+    result: StepDict | None = None
     """The `function_result` step. None until the call has ended."""
     saw: dict[str, str] = field(default_factory=dict)
     """For a read: the fingerprint of each file or variable, by name."""
@@ -36,6 +36,8 @@ class Change:
 
 
 class CallLog:
+    """The journal's tables of tool calls, and of the changes that they made."""
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self._unwritten: dict[tuple[str, int], StoredCall] = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import SetupError
-from ..steps import Json, open_calls, plural, size_label
+from ..steps import StepDict, open_calls, plural, size_label
 from .database import Statement
 from .exchanges import Journal
 from .formats import JOURNAL
@@ -69,7 +69,7 @@ class Contents:
         ]
         self.has_uploads = bool(database.read("SELECT 1 FROM uploads LIMIT 1"))
 
-    def calls_of(self, tool: str, exchanges: set[str]) -> Iterator[Json]:
+    def calls_of(self, tool: str, exchanges: set[str]) -> Iterator[StepDict]:
         for id, answer in self._journal.database.read(
             "SELECT id, answer FROM exchanges WHERE instr(answer, ?)", tool
         ):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from ..steps import Json, Usage, digest
+from ..steps import Json, StepDict, Usage, digest
 
 NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
 """Stands for a tool's result, of which a recording holds only a digest."""
@@ -16,7 +16,7 @@ class Exchange:
     """A request, its answer, and the exchange before it. One that has no answer yet is called a draft."""
 
     previous: "Exchange | None"
-    input: list[Json]
+    input: list[StepDict]
     endpoint: str | None = None
     """The endpoint's identity. None for a subagent's report, which no one endpoint was asked for."""
     settings: Json = field(default_factory=dict)
@@ -25,7 +25,7 @@ class Exchange:
     """Hashes all that could change the answer. None for an exchange that is never replayed."""
     id: str = field(init=False)
     """Hashes the key and the answer, and so the whole conversation up to here. A draft has none."""
-    steps: list[Json] = field(default_factory=list)
+    steps: list[StepDict] = field(default_factory=list)
     status: AnswerStatus = "completed"
     model: str = ""
     source: str = ""
@@ -63,9 +63,9 @@ class Exchange:
             found.append(previous)
         return found[::-1]
 
-    def history(self, since: "Exchange | None" = None) -> list[Json]:
+    def history(self, since: "Exchange | None" = None) -> list[StepDict]:
         """The steps before this exchange, then its input."""
-        steps: list[Json] = []
+        steps: list[StepDict] = []
         for exchange in self.lineage(since)[:-1]:
             steps += exchange.input + exchange.steps
         return steps + self.input
@@ -126,5 +126,5 @@ def id_of(exchange: Exchange | None) -> str | None:
     return exchange.id
 
 
-def lacks_results(steps: list[Json]) -> bool:
+def lacks_results(steps: list[StepDict]) -> bool:
     return any(step.get("result") == NOT_KEPT for step in steps)

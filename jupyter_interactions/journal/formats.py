@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Format:
+    """One kind of SQLite file."""
+
     file: str
     steps: tuple[str, ...]
     """Step N takes a file from version N to N + 1. `{schema}` is `main`, or `temp` if the file is read-only."""

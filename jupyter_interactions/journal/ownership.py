@@ -23,6 +23,8 @@ ROWS = "rows"
 
 @dataclass(frozen=True)
 class Owner:
+    """The notebook and chain for which something was stored."""
+
     notebook: str
     chain: str
 

@@ -4,7 +4,7 @@ import json
 import time
 from dataclasses import dataclass, field
 
-from ..steps import Json
+from ..steps import Json, StepDict
 from .database import Statement
 from .exchanges import Journal
 from .ownership import Owner, is_unnamed
@@ -23,7 +23,7 @@ class Pending:
     """The turn that the job continues."""
     endpoint: str
     settings: Json
-    input: list[Json]
+    input: list[StepDict]
     previous: str | None
     """The exchange that this request continues."""
     is_subagent: bool

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..errors import OfflineError
-from ..steps import Json
+from ..steps import Json, StepDict
 from .calls import CallLog
 from .exchange import NOT_KEPT, Exchange, StoredAnswer, lacks_results
 from .exchanges import Journal
@@ -148,5 +148,5 @@ class Replay:
         return f"this request differs from the nearest stored one in {what}"
 
 
-def _fits(result: Json, recorded_digest: str) -> bool:
+def _fits(result: StepDict, recorded_digest: str) -> bool:
     return result["result"] == NOT_KEPT or short_digest(result) == recorded_digest

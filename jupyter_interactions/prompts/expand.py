@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, did_you_mean
-from ..steps import Json, text_block, user_input
+from ..steps import Json, StepDict, text_block, user_input
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
 from .files import SUFFIXES, attach_file, attach_url
 from .lookup import PATH, follow
@@ -69,12 +69,12 @@ class Expansion:
                 blocks += attachment.labelled()
         return blocks
 
-    def step(self, *notes: str) -> Json:
+    def step(self, *notes: str) -> StepDict:
         """The attachments, any notes of our own, and last the prompt."""
         return user_input(*self.blocks(), *map(text_block, notes), text_block(self.text))
 
 
-def expand(prompt: str, context: PromptNames, *, raw: bool = False) -> Expansion:
+def expand(prompt: str, known: PromptNames, *, raw: bool = False) -> Expansion:
     check_size("The prompt", len(prompt), LARGEST_TEXT, "text", "Shorten it.")
     if raw:
         return Expansion([prompt])
@@ -85,9 +85,9 @@ def expand(prompt: str, context: PromptNames, *, raw: bool = False) -> Expansion
         if token.kind in ("quoted", "reference"):
             if token.text not in seen:
                 seen.add(token.text)
-                _refer(token, context, expansion)
+                _refer(token, known, expansion)
             continue
-        part = _insert(token, prompt, context)
+        part = _insert(token, prompt, known)
         if part is None:
             continue
         expansion.parts += [prompt[position : token.start], part]
@@ -99,37 +99,37 @@ def expand(prompt: str, context: PromptNames, *, raw: bool = False) -> Expansion
     return expansion
 
 
-def first_reference(prompt: str, context: PromptNames) -> str | None:
+def first_reference(prompt: str, known: PromptNames) -> str | None:
     """The first `@name` or `{name}` that `expand` would resolve. Nothing is read or evaluated."""
     for token in scan(prompt):
         if token.kind == "insertion":
             path = _path_in_braces(token.text)
-            if path and path["root"] in context.names:
+            if path and path["root"] in known.names:
                 return f"{{{token.text}}}"
         elif token.kind != "literal":
             if url := _URL.match(token.text):
                 return f"@{url[0]}"
             for name in _possible_names(token):
-                is_known = _starts_with_variable(name, context) or name in context.specials
-                if is_known or _is_on_disk(name) or name in context.agents():
+                is_known = _starts_with_variable(name, known) or name in known.specials
+                if is_known or _is_on_disk(name) or name in known.agents():
                     return f"@{name}"
     return None
 
 
-def attach_objects(objects: Sequence[Any], context: PromptNames, expansion: Expansion) -> None:
+def attach_objects(objects: Sequence[Any], known: PromptNames, expansion: Expansion) -> None:
     """The objects that follow a prompt in Python. A file goes by its name, and anything else by its place."""
     for number, value in enumerate(objects, 1):
         if isinstance(value, Path) and value.name and value.name not in expansion.attachments:
             name = value.name
         else:
             name = f"argument{number}"
-        expansion.attachments[name] = encode(name, value, as_file=context.as_files)
+        expansion.attachments[name] = encode(name, value, as_file=known.as_files)
 
 
-def _insert(token: Token, prompt: str, context: PromptNames) -> str | Column | None:
+def _insert(token: Token, prompt: str, known: PromptNames) -> str | Column | None:
     """What stands for the braces, or None to leave them as they are."""
     text = token.text
-    column = _column_in_braces(text, context.columns)
+    column = _column_in_braces(text, known.columns)
     path = _path_in_braces(text)
     if token.kind == "literal":
         if path or column:
@@ -138,17 +138,17 @@ def _insert(token: Token, prompt: str, context: PromptNames) -> str | Column | N
     if column is not None:
         return Column(column, "", text[len(column) :])
     if path is None:
-        if context.columns and _SEVERAL_WORDS.fullmatch(text):
-            raise _undefined(text, context)
+        if known.columns and _SEVERAL_WORDS.fullmatch(text):
+            raise _undefined(text, known)
         return None
     root, spec = path["root"], text[path.end() :]
-    if root in context.columns:
+    if root in known.columns:
         return Column(root, path[0], spec)
-    if root not in context.names:
+    if root not in known.names:
         if prompt[token.start - 1 : token.start] == "$":  # a shell's ${HOME}
             return None
-        raise _undefined(text, context, root)
-    return formatted(text, follow(path[0], context.names), spec)
+        raise _undefined(text, known, root)
+    return formatted(text, follow(path[0], known.names), spec)
 
 
 def _column_in_braces(text: str, columns: Collection[str]) -> str | None:
@@ -167,11 +167,11 @@ def _path_in_braces(text: str) -> re.Match[str] | None:
     return None
 
 
-def _undefined(text: str, context: PromptNames, root: str = "") -> InputError:
-    known = [name for name in (*context.columns, *context.names) if not name.startswith("_")]
-    kind = "column or variable" if context.columns else "variable"
+def _undefined(text: str, known: PromptNames, root: str = "") -> InputError:
+    public = [name for name in (*known.columns, *known.names) if not name.startswith("_")]
+    kind = "column or variable" if known.columns else "variable"
     return InputError(
-        f"{{{text}}} names no {kind}.{did_you_mean(root or text, known)} Nothing was sent.\n"
+        f"{{{text}}} names no {kind}.{did_you_mean(root or text, public)} Nothing was sent.\n"
         f"Define it; or, to send the braces, write {{{{{text}}}}} or use --raw."
     )
 
@@ -201,7 +201,7 @@ def formatted(text: str, value: Any, spec: str) -> str:
         ) from None
 
 
-def _refer(token: Token, context: PromptNames, expansion: Expansion) -> None:
+def _refer(token: Token, known: PromptNames, expansion: Expansion) -> None:
     """Add to the expansion what an `@reference` names, or note that it names nothing."""
     if url := _URL.match(token.text):
         address = _without_punctuation(url[0])
@@ -209,37 +209,37 @@ def _refer(token: Token, context: PromptNames, expansion: Expansion) -> None:
             expansion.attachments[address] = attach_url(address)
         return
     for name in _possible_names(token):
-        if _resolve(name, context, expansion, quoted=token.kind == "quoted"):
+        if _resolve(name, known, expansion, quoted=token.kind == "quoted"):
             return
     word = _WORD.match(token.text)
     if not word:
         return
-    if context.columns:
+    if known.columns:
         raise InputError(
-            f"@{word[0]} names no column, variable or file.{did_you_mean(word[0], context.columns)}\n"
+            f"@{word[0]} names no column, variable or file.{did_you_mean(word[0], known.columns)}\n"
             "Correct it, or put it in backticks if it is only text."
         )
     expansion.unknown[word[0]] = None
 
 
-def _resolve(name: str, context: PromptNames, expansion: Expansion, *, quoted: bool) -> bool:
+def _resolve(name: str, known: PromptNames, expansion: Expansion, *, quoted: bool) -> bool:
     """Add the column, variable, special name, agent or file of this name. False if there is none."""
     attachments = expansion.attachments
-    if name in context.columns:
+    if name in known.columns:
         expansion.columns[name] = None
-    elif _starts_with_variable(name, context) and _stands(name, context):
+    elif _starts_with_variable(name, known) and _stands(name, known):
         if name not in attachments:
-            attachments[name] = encode(name, follow(name, context.names), as_file=context.as_files)
+            attachments[name] = encode(name, follow(name, known.names), as_file=known.as_files)
         attachments[name].variable = re.split(r"[.\[]", name)[0]
-    elif name in context.specials:
+    elif name in known.specials:
         if name not in attachments:
-            attachments[name] = text_attachment(name, context.specials[name]())
-    elif name in context.agents():
+            attachments[name] = text_attachment(name, known.specials[name]())
+    elif name in known.agents():
         expansion.agents[name] = None
     elif _is_meant_as_file(name, quoted=quoted):
         if name not in attachments:
             path = Path(os.path.expanduser(name))  # noqa: PTH111 (it never raises, whatever the name holds)
-            attachments[name] = attach_file(name, path, as_file=context.as_files)
+            attachments[name] = attach_file(name, path, as_file=known.as_files)
     else:
         return False
     return True
@@ -253,9 +253,9 @@ def _without_punctuation(url: str) -> str:
     return url
 
 
-def _starts_with_variable(name: str, context: PromptNames) -> bool:
+def _starts_with_variable(name: str, known: PromptNames) -> bool:
     path = PATH.fullmatch(name)
-    return path is not None and path["root"] in context.names
+    return path is not None and path["root"] in known.names
 
 
 def _is_on_disk(name: str) -> bool:
@@ -275,13 +275,13 @@ def _is_meant_as_file(name: str, *, quoted: bool) -> bool:
     return Path(name).suffix.lower() in SUFFIXES or "/" in name
 
 
-def _stands(name: str, context: PromptNames) -> bool:
+def _stands(name: str, known: PromptNames) -> bool:
     """Whether this path is the reference, rather than a file's name or a name with Japanese joined on."""
     last = name.rpartition(".")[2]
     if "." not in name or name.endswith("]"):
         return True
     try:
-        follow(name, context.names)
+        follow(name, known.names)
     except InputError:
         if last.isascii() and f".{last.lower()}" not in SUFFIXES and not os.path.exists(name):  # noqa: PTH110
             raise

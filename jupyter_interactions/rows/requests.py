@@ -5,7 +5,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..journal.exchange import Exchange, id_of
-from ..steps import Json, Usage, digest, model_output, user_input
+from ..steps import Json, StepDict, Usage, digest, model_output, user_input
 from ..turn.spec import RequestSpec
 from .packing import packed_blocks, packed_spec
 from .template import Template
@@ -42,7 +42,7 @@ class RowRequests:
             raise InputError("Not sent: this row or its file changed after the run began.")
         return rows
 
-    def build(self, group: list[str], rows: list[list[Json]]) -> tuple[RequestSpec, list[Json]]:
+    def build(self, group: list[str], rows: list[list[Json]]) -> tuple[RequestSpec, list[StepDict]]:
         if len(group) == 1:
             return self.spec, [user_input(*self.shared, *rows[0])]
         return packed_spec(self.spec), [user_input(*self.shared, *packed_blocks(rows))]

@@ -12,7 +12,7 @@ from ..api.throttle import Throttle
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
 from ..journal.replay import Replay
 from ..logs import logger
-from ..steps import Json, Usage, answer_text, clip, open_calls
+from ..steps import Json, Usage, answer_text, clip, open_calls, user_input
 from ..threads import all_of
 from ..turn.context import Ordinals, TurnContext
 from ..turn.costs import budget_price
@@ -97,7 +97,9 @@ class RowRunner:
             return count, 0.0
         if known.requests and known.cost:
             return count, count * known.cost / known.requests
-        shared = estimator.input_of(self.requests.previous, spec.settings, self.requests.shared).input
+        shared = estimator.input_of(
+            self.requests.previous, spec.settings, [user_input(*self.requests.shared)]
+        ).input
         output = min(LIKELY_OUTPUT, spec.generation_config.get("max_output_tokens", LIKELY_OUTPUT))
         usage = Usage(input=shared // self.pack + sum(self._sizes) // len(self._sizes), output=output)
         return count, count * budget_price(spec.model, usage, spec.tier)

@@ -8,7 +8,7 @@ from ..errors import AnswerError
 from ..journal.exchange import Exchange
 from ..journal.ownership import ROWS, Owner
 from ..options import Options
-from ..steps import Json, digest
+from ..steps import digest
 from ..turn.context import TurnContext
 from ..turn.loop import Outcome, Request
 from ..turn.sending import StreamSender
@@ -35,7 +35,7 @@ class TableTask:
         return self.runner.requests.spec
 
     @property
-    def identity(self) -> list[Json]:
+    def identity(self) -> object:
         return [{"rows": digest(self.runner.hashes, self.options.pack)}]
 
     @property

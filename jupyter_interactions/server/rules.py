@@ -117,7 +117,7 @@ def input_steps(given: Any) -> list[Json]:
         _refuse_if(not isinstance(item, dict) or "type" not in item, f"Invalid input at 'input[{number}]'.")
     steps = items
     if all(item["type"] in _CONTENT for item in items):
-        steps = [user_input(*items)]
+        steps = [dict(user_input(*items))]
     for number, step in enumerate(steps):
         _check_step(step, f"input[{number}]")
     return steps

@@ -60,7 +60,7 @@ class Run:
         runs: list[Run] = [self]
         while runs[-1].parent:
             runs.append(runs[-1].parent)
-        return [step for run in reversed(runs) for step in (*run.input, *run.accumulator.steps)]
+        return [dict(step) for run in reversed(runs) for step in (*run.input, *run.accumulator.steps)]
 
     def described(self, *, with_input: bool) -> Json:
         """The whole interaction, as a response that is not streamed gives it."""
@@ -68,7 +68,7 @@ class Run:
         if with_input:
             steps += self.input
         if self.accumulator.done or "agent" not in self.body:  # an agent shows no steps until the end
-            steps += self.accumulator.steps
+            steps += map(dict, self.accumulator.steps)
         interaction = self.accumulator.interaction | self._times()
         if steps:
             interaction["steps"] = steps

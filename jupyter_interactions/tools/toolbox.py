@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..api.models import facts_of
 from ..errors import InputError
 from ..journal.exchange import Exchange
-from ..steps import Json
+from ..steps import Json, StepDict
 from ..turn.context import TurnContext
 from ..turn.loop import Outcome, Request, run_rounds
 from ..turn.spec import RequestSpec
@@ -107,7 +107,7 @@ class ModelAnswerer:
     def is_plain(self) -> bool:
         return self.toolbox.is_complete and not self.mentioned
 
-    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[Json]) -> Request:
+    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[StepDict]) -> Request:
         return Request(spec.opening(), previous, input)
 
     async def answer(
@@ -115,7 +115,7 @@ class ModelAnswerer:
         context: TurnContext,
         spec: RequestSpec,
         previous: Exchange | None,
-        input: list[Json],
+        input: list[StepDict],
         state: TurnState,
     ) -> Outcome:
         toolbox = self.toolbox

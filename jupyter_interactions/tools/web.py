@@ -5,7 +5,7 @@ from dataclasses import replace
 from ..api.models import WEB_MODEL
 from ..errors import ServiceError, ToolError
 from ..questions import Question
-from ..steps import Json, output_blocks, text_block, user_input
+from ..steps import StepDict, output_blocks, text_block, user_input
 from ..turn.loop import run_rounds, run_to_end
 from ..turn.spec import RequestSpec
 from ..turn.tool import Call
@@ -47,7 +47,7 @@ def _spec(call: Call, tool: str) -> RequestSpec:
     return replace(call.spec.bare(), settings=settings)
 
 
-def _input(prompt: str) -> list[Json]:
+def _input(prompt: str) -> list[StepDict]:
     return [user_input(text_block(prompt or "?"))]
 
 

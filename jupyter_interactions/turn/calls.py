@@ -9,7 +9,7 @@ from ..journal.calls import StoredCall
 from ..journal.exchange import NOT_KEPT, Exchange
 from ..journal.recording import short_digest
 from ..masking import mask
-from ..steps import Json
+from ..steps import StepDict
 from ..threads import all_of
 from .context import TurnContext
 from .later_edits import left_by_later_edit
@@ -23,20 +23,20 @@ async def run_calls(
     spec: RequestSpec,
     tools: Mapping[str, Tool],
     tip: Exchange,
-    calls: list[Json],
+    calls: list[StepDict],
     state: TurnState,
     replayed: bool,
-) -> list[Json]:
+) -> list[StepDict]:
     """All results of a round, in the order of the calls."""
-    shown: list[Json] = []
+    shown: list[StepDict] = []
     state.rounds.append(shown)
     state.answer = []
     state.begin()
 
-    def tool_of(step: Json) -> Tool | None:
+    def tool_of(step: StepDict) -> Tool | None:
         return tools.get(str(step.get("name")).removeprefix("default_api:"))
 
-    async def answer(position: int) -> Json:
+    async def answer(position: int) -> StepDict:
         step = calls[position]
         arguments = step.get("arguments") or {}
         call = Call(str(step.get("id")), arguments, context, spec, state, replayed, step, tip, position)
@@ -49,7 +49,7 @@ async def run_calls(
         state.changed()
         return result
 
-    results: list[Json] = []
+    results: list[StepDict] = []
     together: list[int] = []
     for position, step in enumerate(calls):
         tool = tool_of(step)
@@ -63,7 +63,7 @@ async def run_calls(
     return results
 
 
-async def _answer(tool: Tool, call: Call) -> Json:
+async def _answer(tool: Tool, call: Call) -> StepDict:
     assert call.exchange
     log = call.context.replay.calls
     stored = None
@@ -91,7 +91,7 @@ async def _answer(tool: Tool, call: Call) -> Json:
     return result
 
 
-async def _run(tool: Tool, call: Call) -> Json:
+async def _run(tool: Tool, call: Call) -> StepDict:
     try:
         return call.result(mask(await tool.run(call) or "(no output)"))
     except ToolError as error:
@@ -121,7 +121,7 @@ def _earlier(call: Call, stored: StoredCall | None) -> EarlierCall | None:
     return earlier
 
 
-def _earlier_result(call: Call, earlier: EarlierCall) -> Json:
+def _earlier_result(call: Call, earlier: EarlierCall) -> StepDict:
     return earlier.result or call.result(NOT_KEPT)
 
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from ..api.models import LONGEST_INPUT
 from ..journal.exchange import Exchange
-from ..steps import IMAGE_TOKENS, Json, Usage, estimate_tokens
+from ..steps import IMAGE_TOKENS, Json, StepDict, Usage, estimate_tokens
 
 PAGE_TOKENS = 560
 TOKENS_A_SECOND = {"audio": 32, "video": 295}
@@ -31,7 +31,7 @@ class Estimator:
     def tokens(self, value: object) -> int:
         return estimate_tokens(value, self._media_tokens)
 
-    def input_of(self, previous: Exchange | None, settings: Json, input: list[Json]) -> Usage:
+    def input_of(self, previous: Exchange | None, settings: Json, input: list[StepDict]) -> Usage:
         """What a request reads: its own input, and the conversation before it as the service last counted it."""
         tokens, cached = self.tokens([input, settings]), 0
         while previous:
@@ -78,7 +78,7 @@ def _tokens_in(file: BinaryIO, block: Json) -> int | None:
     return None
 
 
-def is_hard_to_estimate(settings: Json, input: Iterable[Json]) -> bool:
+def is_hard_to_estimate(settings: Json, input: Iterable[StepDict]) -> bool:
     """Whether the request holds a document, sound or video, or has a tool of Google's that reads more."""
     if any(tool["type"] != "function" for tool in settings.get("tools", ())):
         return True

@@ -1,7 +1,7 @@
 """An agent that edits what it has read must still replay. So its own later edits are no difference."""
 
 from ..journal.exchange import Exchange
-from ..steps import Json
+from ..steps import StepDict
 from .context import TurnContext
 from .spec import RequestSpec
 
@@ -21,8 +21,8 @@ def left_by_later_edit(context: TurnContext, name: str, fingerprint: str, since:
 
 
 def input_before_edits(
-    context: TurnContext, spec: RequestSpec, previous: Exchange | None, input: list[Json]
-) -> list[Json]:
+    context: TurnContext, spec: RequestSpec, previous: Exchange | None, input: list[StepDict]
+) -> list[StepDict]:
     """A turn's stored input, if it differs from this one only in attachments that the turn went on to edit."""
     replay = context.replay
     replay.calls.watch(*(name for name, _ in spec.attached.values()))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from ..errors import AnswerError, InteractionsError, RoundLimitError, ToolError
 from ..journal.exchange import Exchange
 from ..logs import log_traceback, logger
-from ..steps import Json, answer_text, clip, open_calls, text_block, user_input
+from ..steps import StepDict, answer_text, clip, open_calls, text_block, user_input
 from .calls import run_calls
 from .context import TurnContext
 from .later_edits import input_before_edits
@@ -27,7 +27,7 @@ class Outcome:
     is_cut_short: bool = False
 
     @property
-    def steps(self) -> list[Json]:
+    def steps(self) -> list[StepDict]:
         if self.tip is None:
             return []
         return self.tip.steps
@@ -38,7 +38,7 @@ class Request(NamedTuple):
 
     spec: RequestSpec
     previous: Exchange | None
-    input: list[Json]
+    input: list[StepDict]
 
 
 class Answerer(Protocol):
@@ -48,7 +48,7 @@ class Answerer(Protocol):
     def is_plain(self) -> bool:
         """Whether the spec and the input are the whole first request, so that its key is known beforehand."""
 
-    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[Json]) -> Request:
+    def first_request(self, spec: RequestSpec, previous: Exchange | None, input: list[StepDict]) -> Request:
         """What would be sent first, for a dry run."""
 
     async def answer(
@@ -56,7 +56,7 @@ class Answerer(Protocol):
         context: TurnContext,
         spec: RequestSpec,
         previous: Exchange | None,
-        input: list[Json],
+        input: list[StepDict],
         state: TurnState,
     ) -> Outcome: ...
 
@@ -90,7 +90,7 @@ async def run_rounds(
     spec: RequestSpec,
     tools: Mapping[str, Tool],
     previous: Exchange | None,
-    input: list[Json],
+    input: list[StepDict],
     state: TurnState,
 ) -> Outcome:
     """Ask, run the tools that the model calls, and repeat until it answers."""
@@ -109,7 +109,7 @@ async def _rounds(
     spec: RequestSpec,
     tools: Mapping[str, Tool],
     tip: Exchange | None,
-    input: list[Json],
+    input: list[StepDict],
     state: TurnState,
 ) -> Outcome:
     rounds, repaired, current = 0, False, spec.opening()

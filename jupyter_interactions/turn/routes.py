@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..journal.exchange import Exchange, lacks_results
-from ..steps import Json, model_output, text_block, text_in, user_input
+from ..steps import Json, StepDict, model_output, text_block, text_in, user_input
 from .spec import RequestSpec
 
 
@@ -62,11 +62,11 @@ def _last_on_server(spec: RequestSpec, draft: Exchange) -> Exchange | None:
     return exchange
 
 
-def as_text(history: list[Json], keep_media: bool) -> list[Json]:
+def as_text(history: list[StepDict], keep_media: bool) -> list[StepDict]:
     """The conversation in words alone, for a model that refuses its signatures, calls or media."""
-    plain: list[Json] = []
+    plain: list[StepDict] = []
 
-    def add(step: Json) -> None:
+    def add(step: StepDict) -> None:
         if plain and plain[-1]["type"] == step["type"]:
             plain[-1]["content"] += step["content"]
         elif step["content"]:

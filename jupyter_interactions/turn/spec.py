@@ -8,7 +8,7 @@ from typing import Any
 
 from ..api.endpoint import Endpoint
 from ..journal.exchange import Exchange, id_of
-from ..steps import Json, digest
+from ..steps import Json, StepDict, digest
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,11 @@ class RequestSpec:
         choice = {"allowed_tools": {"mode": "any", "tools": [self.first_tool]}}
         return self.with_settings(generation_config=self.generation_config | {"tool_choice": choice})
 
-    def request_hash(self, previous: Exchange | None, input: list[Json]) -> str:
+    def request_hash(self, previous: Exchange | None, input: list[StepDict]) -> str:
         """With the number of the sample, this makes the key of a stored answer."""
         return digest(self.fingerprint, id_of(previous), input)
 
-    def draft(self, previous: Exchange | None, input: list[Json], key: str | None) -> Exchange:
+    def draft(self, previous: Exchange | None, input: list[StepDict], key: str | None) -> Exchange:
         return Exchange(previous, input, self.endpoint.identity, self.settings, key)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from ..journal.exchange import Exchange
 from ..options import AnswerFormat
-from ..steps import Json, Usage, answer_text, estimate_tokens
+from ..steps import Json, StepDict, Usage, answer_text, estimate_tokens
 from .costs import Spend
 
 APPROVAL = "Waiting for approval"
@@ -64,9 +64,9 @@ class TurnState:
     listener: Callable[[], None] = lambda: None
 
     # What the model and the tools did
-    rounds: list[list[Json]] = field(default_factory=list)
+    rounds: list[list[StepDict]] = field(default_factory=list)
     """Lists of steps: the model's and the tools', in turns."""
-    answer: list[Json] = field(default_factory=list)
+    answer: list[StepDict] = field(default_factory=list)
     """The round that holds the answer; text in the others was said on the way."""
     exchanges: list[Exchange] = field(default_factory=list)
     children: dict[str, "TurnState"] = field(default_factory=dict)
@@ -144,7 +144,7 @@ class TurnState:
         return (self.ended or time.monotonic()) - self.started
 
     @property
-    def steps(self) -> list[Json]:
+    def steps(self) -> list[StepDict]:
         return [step for steps in self.rounds for step in steps]
 
     @property

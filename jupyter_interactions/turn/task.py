@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ..journal.exchange import Exchange
-from ..steps import Json
+from ..steps import StepDict
 from .context import TurnContext
 from .loop import Answerer, Outcome, Request
 from .spec import RequestSpec
@@ -18,8 +18,8 @@ class Task(Protocol):
     def spec(self) -> RequestSpec: ...
 
     @property
-    def identity(self) -> list[Json]:
-        """With the spec and the parent, what tells one job from another."""
+    def identity(self) -> object:
+        """With the spec and the parent, what tells one job from another. It is hashed as JSON."""
 
     @property
     def is_slow(self) -> bool:
@@ -36,11 +36,11 @@ class PromptTask:
     """One prompt, and who answers it."""
 
     spec: RequestSpec
-    input: list[Json]
+    input: list[StepDict]
     answerer: Answerer
 
     @property
-    def identity(self) -> list[Json]:
+    def identity(self) -> object:
         return self.input
 
     @property

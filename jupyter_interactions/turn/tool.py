@@ -8,7 +8,7 @@ from typing import Literal
 from ..journal.calls import Change, StoredCall
 from ..journal.exchange import Exchange
 from ..journal.recording import short_digest
-from ..steps import Json, digest
+from ..steps import Json, StepDict, digest
 from .context import TurnContext
 from .spec import RequestSpec
 from .state import TurnState
@@ -30,14 +30,14 @@ class EarlierCall:
 
     time: float
     digest: str
-    result: Json | None
+    result: StepDict | None
     """None if it comes from a recording, which holds only the digest."""
     saw: set[str]
     """The fingerprints of the files and variables that it read."""
     names: Collection[str] = ()
     """Their names, which a recording does not hold."""
 
-    def gave(self, result: Json) -> bool:
+    def gave(self, result: StepDict) -> bool:
         return short_digest(result) == self.digest
 
 
@@ -52,7 +52,7 @@ class Call:
     state: TurnState
     replayed: bool
     """Whether the model's call came from the journal or a recording."""
-    step: Json = field(default_factory=dict)
+    step: StepDict
     exchange: Exchange | None = None
     """The answer that holds the call; None where the user addressed an agent."""
     position: int = 0
@@ -73,11 +73,11 @@ class Call:
     def was_denied(self) -> bool:
         return self.earlier is not None and self.earlier.gave(self.result(DENIED, True))
 
-    def result(self, content: str | list[Json], is_error: bool = False) -> Json:
-        name, id = str(self.step.get("name")), self.step.get("id")
+    def result(self, content: str | list[Json], is_error: bool = False) -> StepDict:
+        name = str(self.step.get("name"))
         return {
             "type": "function_result",
-            "call_id": id,
+            "call_id": self.id,
             "name": name,
             "is_error": is_error,
             "result": content,

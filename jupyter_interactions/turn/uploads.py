@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..errors import InputError
 from ..journal.exchanges import Journal
 from ..journal.large_files import LargeFiles
-from ..steps import Json, size_label
+from ..steps import Json, StepDict, size_label
 from .state import TurnState
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ LARGEST_REQUEST = 70_000_000
 """Bytes of inline data. As base64, this nearly fills the service's 100 MB."""
 
 
-def large_blocks(steps: list[Json]) -> list[Json]:
+def large_blocks(steps: list[StepDict]) -> list[Json]:
     blocks: list[Json] = []
     for step in steps:
         if step["type"] == "user_input":
@@ -37,8 +37,8 @@ class Uploads:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def resolve(
-        self, steps: list[Json], client: "Client", state: TurnState, *, inline: bool, renew: bool
-    ) -> list[Json]:
+        self, steps: list[StepDict], client: "Client", state: TurnState, *, inline: bool, renew: bool
+    ) -> list[StepDict]:
         """The steps as they are sent. `renew` uploads the files again."""
         blocks = large_blocks(steps)
         if not blocks:

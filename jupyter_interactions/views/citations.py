@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
-from ..steps import Json
+from ..steps import Json, StepDict
 
 MARK = re.compile("\u2e22(\\d{1,4})\u2e23")
 """Rare punctuation, since only punctuation leaves the emphasis beside it intact."""
@@ -90,7 +90,7 @@ class _LinkReader(HTMLParser):
             self._url = None
 
 
-def suggestions(steps: list[Json]) -> dict[str, str]:
+def suggestions(steps: list[StepDict]) -> dict[str, str]:
     """Google's search suggestions, as label and URL. They arrive as HTML, of which only the links are kept."""
     links: dict[str, str] = {}
     for step in steps:

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ..steps import Json, clip, plural, text_in
+from ..steps import Json, StepDict, clip, plural, text_in
 from ..turn.state import TurnState
 from . import markup, media
 from .markdown import to_html
@@ -35,8 +35,8 @@ LONGEST_PROSE = 6000
 class Row:
     """One line of the timeline: a step, with its result if it is a call, and the subagent that it started if any."""
 
-    step: Json
-    result: Json | None = None
+    step: StepDict
+    result: StepDict | None = None
     child: TurnState | None = None
     running: bool = False
     done_at: float | None = None
@@ -117,7 +117,7 @@ class Row:
         html = markup.pre(self._given())
         if self.child:
             html += static_rows(rows_of(self.child))
-        result = (self.result or {}).get("result")
+        result = self.result and self.result.get("result")
         if self.kind == "google_search_call" and isinstance(result, list):
             result = [item for item in result if "search_suggestions" not in item] or None
         return html + _content(result, prose=self.child is not None)
@@ -212,7 +212,7 @@ def rows_of(state: TurnState) -> list[Row]:
     return rows
 
 
-def _call_answered_by(result: Json, calls: dict[str, Row], rows: list[Row]) -> Row | None:
+def _call_answered_by(result: StepDict, calls: dict[str, Row], rows: list[Row]) -> Row | None:
     """The call with the result's id, or else the last row, if that is an unanswered call of the same tool."""
     if call := calls.get(str(result.get("call_id"))):
         return call

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any
 
-from ..steps import Json, output_blocks
+from ..steps import Json, StepDict, output_blocks
 from ..turn.state import TurnState
 from . import markup, media, record
 from .answer import Answer
@@ -189,7 +189,7 @@ class TerminalView(View):
     def __init__(self, state: TurnState) -> None:
         super().__init__(state)
         self._rows = 0
-        self._answer: list[Json] | None = None
+        self._answer: list[StepDict] | None = None
         self._written = 0
         self._waiting: object = None
         self._line_open = False
