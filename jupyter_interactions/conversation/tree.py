@@ -102,16 +102,16 @@ class Tree:
 
     def end_job(self, running: Node, finished: Node | None) -> None:
         """Put a job's turn in place of the running one, or take that out if it has no answer."""
-        if finished and self.is_frozen:
-            self.store.save_turn(finished)
         holders = [cell for cell, nodes in list(self.runs.items()) if running in nodes]
+        if finished is None:
+            for cell in holders:
+                self.runs[cell].remove(running)
+            return
+        if self.is_frozen:
+            self.store.save_turn(finished)
         for cell in holders:
-            nodes = self.runs[cell]
-            if finished:
-                nodes[nodes.index(running)] = finished
-            else:
-                nodes.remove(running)
-        for cell in {running.cell, *holders}:
+            self.runs[cell][self.runs[cell].index(running)] = finished
+        for cell in {running.cell, *holders}:  # its own cell may have run again, and no longer hold it
             self._save(cell)
 
     def undo(self, node: Node) -> None:

@@ -231,8 +231,10 @@ class Session:
         return worker
 
     def close(self) -> None:
+        self.tree.on_change = self.jobs.on_change = lambda: None
         self.jobs.close()
         self.loop.close(self.connections.close())
+        self.queue.apply_posted()
         if self.journal.database.is_behind:
             self.journal.database.write()
         self.journal.database.close()

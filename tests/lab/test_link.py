@@ -79,3 +79,14 @@ def test_choosing_an_answer_binds_its_variable_and_a_missing_one_is_reported(nb,
         )
     nb.until(lambda: "no longer holds" in str(nb.comms))
     assert nb.value("x") == "first"
+
+
+def test_a_fault_in_one_part_of_the_report_stops_neither_the_rest_nor_the_next(nb):
+    nb.run("from jupyter_interactions.views import chain\nrows, chain.tree_rows = chain.tree_rows, None")
+    try:
+        run(nb, ["%gemini A"], 0)
+        nb.until(lambda: state(nb).get("spending"))
+        assert "turns" not in state(nb)
+    finally:
+        nb.run("chain.tree_rows = rows")
+    assert nb.until(lambda: state(nb).get("turns"))[-1]["prompt"] == "A"
