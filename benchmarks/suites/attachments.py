@@ -40,7 +40,7 @@ def run(bench: Bench) -> None:
             )
             report(
                 f"Expand a {size} MB prompt",
-                timed(kernel, "_ = ji.ask(prompt, dry_run=True, quiet=True)")[0],
+                timed(kernel, "_ = ji.ask(prompt, expand=True, dry_run=True, quiet=True)")[0],
                 "ms",
                 100 * size,
             )
