@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 RESET = """
 %unload_ext jupyter_interactions
 %reset -f
-import os as _os
+import logging as _logging, os as _os
+_logging.root.handlers.clear(); _logging.getLogger("jupyter_interactions").setLevel(0)
 _os.environ.clear(); _os.environ.update({environment!r}); _os.chdir({folder!r})
 get_ipython().config.pop("Interactions", None)
 %load_ext jupyter_interactions

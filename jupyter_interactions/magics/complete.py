@@ -11,7 +11,6 @@ from ..api.models import SUGGESTED
 from ..errors import InteractionsError
 from ..line import FLAGS, parse_line
 from ..options import TABLE
-from ..session.toolset import Toolset
 
 if TYPE_CHECKING:
     from .cells import CellTracker
@@ -103,6 +102,7 @@ class Completer:
     def _values(self, option: str) -> Found:
         from ..options import Options
         from ..session.agent_names import known_agents
+        from ..session.toolset import Toolset
         from ..tools.toolbox import GOOGLE_TOOLS
 
         session = self._cells.session

@@ -202,7 +202,7 @@ def test_vertex_follows_the_sdk_variables(nb, server):
 def test_loading_imports_neither_sdk_nor_widgets(new_kernel):
     kernel = new_kernel(GEMINI_API_KEY=None)
     run = kernel.run(
-        "import sys\nprint([m for m in ('google.genai', 'pydantic', 'starlette') if m in sys.modules])"
+        "import sys\nprint([m for m in ('google.genai', 'pydantic', 'starlette', 'jupyter_interactions.turn') if m in sys.modules])"
     )
     assert run.text.strip() == "[]"
 
