@@ -10,6 +10,7 @@ from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
@@ -17,6 +18,7 @@ from ..masking import mask
 from . import markup
 from .citations import MARK
 
+DEEPEST = 30
 _MATH = re.compile(
     r"\$\$(?P<display>[^`$]{1,4000})\$\$"
     r"|\\\[(?=\s|[^\]]{0,200}[\\^_=][^\]])(?P<brackets>[^`]{1,4000}?)\\\]"
@@ -35,6 +37,10 @@ _ESCAPES = {"\\": "<span>&#92;</span>", "$": markup.DOLLAR, "<": "&lt;", ">": "&
             "@@": "&#64;&#64;", "`": "&#96;", "~": "&#126;"}  # fmt: skip
 _BLOCK_START = re.compile(r"^ *(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[#=+-])", re.MULTILINE)
 _ALIGNMENTS = {"text-align:right": "--:", "text-align:center": ":-:", "text-align:left": ":--"}
+_BAR = re.compile(r"(?<!\\)\|")
+_LITERAL = re.compile(rf"`[^`]+`|{_MATH.pattern}")
+"""Inline code, or a formula."""
+_STARTS_TAG = re.compile(r"[A-Za-z/!?]")
 _RISKY_CODE = re.compile(r"[<`$|\\]|\]\(|@@|^\s|\s$")
 
 
@@ -52,7 +58,7 @@ def _math_rule(state: StateInline, silent: bool) -> bool:
 
 @cache
 def _parser(inline: bool = True) -> MarkdownIt:
-    parser = MarkdownIt("js-default", {"maxNesting": 30})
+    parser = MarkdownIt("js-default", {"maxNesting": DEEPEST})
     parser.use(dollarmath_plugin, allow_labels=False, allow_blank_lines=False).disable("math_inline")
     parser.inline.ruler.before("escape", "math", _math_rule)
     parser.validateLink = lambda url: True  # type: ignore[method-assign]  # judged when it is written
@@ -78,8 +84,49 @@ def block_starts(source: str) -> list[int]:
 
 def neutralise(source: str, sources: Sequence[str | None] = ()) -> str:
     """Safe Markdown. `sources` are the URLs that the citation marks count."""
-    tokens = _parser().parse(normalise(mask(source)))
-    return _Writer(sources).blocks(SyntaxTreeNode(tokens).children)
+    return _Writer(sources).blocks(_tree(normalise(mask(source))).children)
+
+
+def for_file(source: str) -> str:
+    """Safe Markdown that also reads well as plain text."""
+    return _FileWriter(()).blocks(_tree(normalise(mask(source))).children)
+
+
+def _tree(source: str) -> SyntaxTreeNode:
+    tokens = _parser().parse(source)
+    if (mended := _with_bars_escaped(source, tokens)) != source:
+        tokens = _parser().parse(mended)
+    for token in tokens:
+        if token.children:
+            token.children = _shallow(token.children)
+    return SyntaxTreeNode(tokens)
+
+
+def _shallow(inlines: list[Token]) -> list[Token]:
+    """Without the emphasis that lies too deep. The parser limits the depth of blocks, but not of this."""
+    kept, depth = [], 0
+    for token in inlines:
+        outer_depth, depth = depth, depth + token.nesting
+        if token.children:
+            token.children = _shallow(token.children)
+        if not token.nesting or max(outer_depth, depth) <= DEEPEST:
+            kept.append(token)
+    return kept
+
+
+def _with_bars_escaped(source: str, tokens: list[Token]) -> str:
+    """A table drops a row's extra cells. So in a row that has some, a bar inside a formula or code divides none."""
+    lines, columns = source.split("\n"), 0
+    for token in tokens:
+        if token.type == "table_open":
+            columns = 0
+        elif token.type == "th_open":
+            columns += 1
+        elif token.type == "tr_open" and token.map and columns:
+            line = lines[token.map[0]]
+            if len(_BAR.split(line.strip("> \t").removeprefix("|").removesuffix("|"))) > columns:
+                lines[token.map[0]] = _LITERAL.sub(lambda found: _BAR.sub(r"\\|", found[0]), line)
+    return "\n".join(lines)
 
 
 def to_html(source: str) -> str:
@@ -103,7 +150,7 @@ def to_html(source: str) -> str:
             return f"<em>{markup.escape(node.content)}</em>"
         return inner or " "
 
-    return write(SyntaxTreeNode(_parser().parse(source)))
+    return write(_tree(source))
 
 
 class _Writer:
@@ -246,6 +293,27 @@ class _Writer:
         for risky, safe in (("<", r"\lt "), ("](", "] ("), (r"\|", r"\Vert ")):
             tex = tex.replace(risky, safe)
         return delimiter + re.sub(r"\|(?![lcr}])", r"\\vert ", tex).strip() + delimiter
+
+
+class _FileWriter(_Writer):
+    """Escapes with backslashes, as people do. Only a `<` that could start a tag becomes an entity."""
+
+    def _escape(self, found: re.Match[str]) -> str:
+        text = found[0]
+        if found["url"] and not self._linked:
+            return f"<{markup.safe_url(text)}>"
+        if text == "<" and _STARTS_TAG.match(found.string[found.end() :] or "a"):
+            return "&lt;"
+        if found["url"] or text in ("<", "@@") or (text == ">" and found.start()):
+            return text
+        if text == "\n":
+            return " "
+        return "\\" + text
+
+    def _literal(self, node: SyntaxTreeNode) -> str:
+        if node.type == "code_inline" and not re.search(r"[<`|]|\]\(", node.content):
+            return f"`{node.content}`"
+        return super()._literal(node)
 
 
 def _grandchildren(node: SyntaxTreeNode) -> list[SyntaxTreeNode]:

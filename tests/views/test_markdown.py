@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from nbconvert.filters import markdown2html_mistune
 
 from jupyter_interactions.views.citations import Sources
-from jupyter_interactions.views.markdown import block_starts, neutralise, to_html
+from jupyter_interactions.views.markdown import block_starts, for_file, neutralise, to_html
 
 TRUSTING = MarkdownIt("js-default", {"html": True})
 TRUSTING.validateLink = lambda url: True
@@ -31,6 +31,22 @@ def page(source):
 )
 def test_ordinary_markdown_is_unchanged(source):
     assert neutralise(source) == source
+
+
+@pytest.mark.parametrize("literal", ["$|a-b|$", "`a|b`"])
+def test_a_bar_in_a_formula_or_code_does_not_drop_a_rows_cells(literal):
+    cells = page(f"| x | y |\n|---|---|\n| {literal} | kept |").find_all("td")
+    assert cells[-1].get_text() == "kept"
+
+
+def test_prices_in_a_row_stay_in_their_cells():
+    assert [cell.get_text() for cell in page("|x|y|\n|-|-|\n|5$|6$|").find_all("td")] == ["5$", "6$"]
+
+
+def test_a_file_gets_backslashes_and_no_entities():
+    assert for_file("If a < b > c, pay $5 at https://example.org/a_b: `$x`") == (
+        r"If a < b > c, pay \$5 at <https://example.org/a_b>: `$x`"
+    )
 
 
 def test_money_is_not_maths():
