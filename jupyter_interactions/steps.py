@@ -14,6 +14,8 @@ Json = dict[str, Any]
 MediaKind = Literal["image", "audio", "video", "document"]
 MEDIA: tuple[MediaKind, ...] = ("image", "audio", "video", "document")
 IMAGE_TOKENS = 1_100
+DEEPEST_JSON = 200
+_TOO_DEEP = f"it is nested more than {DEEPEST_JSON} deep"
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
@@ -202,3 +204,23 @@ def clip(text: str, limit: int) -> str:
     if len(line) <= limit and len(text) <= limit * 4:
         return line
     return line[: limit - 1] + "…"
+
+
+def parse_json(text: str) -> Any:
+    """A model's JSON. Raises `ValueError` also if it is nested too deeply for Python to show or copy."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    level = [value]
+    for _ in range(DEEPEST_JSON):
+        containers = [item for item in level if isinstance(item, list | dict)]
+        if not containers:
+            return value
+        level = []
+        for container in containers:
+            if isinstance(container, dict):
+                level += container.values()
+            else:
+                level += container
+    raise ValueError(_TOO_DEEP)

@@ -73,7 +73,13 @@ class SubagentAnswerer:
         task = user_input(text_block(f"@{name} {prompt}"))
         report = model_output(answer_text(answer) or "(an empty report)")
         tip = Exchange(
-            previous, [task], steps=[report], status=status, model=child.model, source=child.source
+            previous,
+            [task],
+            spec.endpoint.identity,
+            steps=[report],
+            status=status,
+            model=child.model,
+            source=child.source,
         )
         context.replay.keep(tip.seal())
         return Outcome(tip, value, status == "incomplete")

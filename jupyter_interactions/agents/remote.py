@@ -40,7 +40,7 @@ async def run_remote(
         )
     if any(block["type"] != "text" for block in step["content"]):
         raise ToolError(f"@{agent.name} is a remote agent, and takes only text.")
-    key = context.ordinals.next_key(digest("a2a", remote, task))
+    key = context.next_key(digest("a2a", remote, task))
     exchange = Exchange(None, [step], "a2a", {"agent": agent.name}, key)
     sender = RemoteAgentSender(call, agent, approvals, named)
     if await replay_or_send(replace(context, sender=sender), call.spec, exchange, state):

@@ -1,10 +1,8 @@
 """Chooses the turn that a prompt continues, and says what the user and the model should know of that choice."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..api.models import is_deep_research
-from ..journal.exchange import Exchange
 from ..journal.pending import PendingTable
 from ..steps import StepDict, plural, text_in
 from ..turn.routes import as_text
@@ -26,8 +24,8 @@ class Parent:
     """For the model, before the prompt."""
 
 
-def parent_on_chain(tree: Tree, chain: str, keep: Callable[[Exchange], None]) -> Parent:
-    node = tree.parent(chain, keep)
+def parent_on_chain(tree: Tree, chain: str) -> Parent:
+    node = tree.parent(chain)
     if unrun := tree.unrun_above():
         return Parent(
             node, notice=f"{plural(unrun, 'prompt cell')} above never ran here, so the model did not see it."

@@ -7,6 +7,7 @@ from collections.abc import Container
 
 from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
+from ..journal.holdings import Holdings
 from ..journal.ownership import is_unnamed
 from ..journal.turns import StoredCell, StoredTurn, TurnTables
 from ..steps import Json
@@ -42,7 +43,7 @@ class NodeStore:
         """Whether the cell with this id in that notebook is this one's, perhaps before a copy or a new name."""
         return notebook == self.notebook or self._both_unnamed(notebook) or bool(_RANDOM_ID.fullmatch(cell))
 
-    def save_cell(self, cell: CellKey, nodes: list[Node], undone: list[str]) -> None:
+    def save_cell(self, cell: CellKey, nodes: list[Node], undone: dict[str, str | None]) -> None:
         """Store the turns of a cell's latest run."""
         ids = [node.id for node in nodes if node.id]
         self.tables.save(
@@ -86,6 +87,36 @@ class NodeStore:
                 ids = run.turns
                 break
         return [node for node in map(self.load, ids) if node] or None
+
+    def latest_run_has(self, cell: str, turns: tuple[str, ...]) -> bool:
+        """Whether the cell's last run in this very notebook gave these turns."""
+        runs = [run for run in self.tables.runs_of(cell, self.notebook) if run.notebook == self.notebook]
+        return any({*turns} <= {*run.turns, *run.undone} for run in runs)
+
+    def adopt(self, cell: str, nodes: list[Node]) -> None:
+        """Make these turns' answers the ones that the cell gets when it runs again."""
+        exchanges = [id for node in nodes if node.cell == cell for id in node.exchanges]
+        Holdings(self.tables.journal, self.notebook).hold_exchanges(cell, exchanges)
+
+    def unsaved_splices(self, last: Node | None) -> list[Exchange]:
+        """The exchanges of the copied turns at the end of a history, which the journal lacks."""
+        exchanges: list[Exchange] = []
+        while last and last.spliced and last.id not in self.known:
+            exchanges += last.own_exchanges
+            last = last.parent
+        return exchanges
+
+    def finished_job(self, job_start: str) -> Node | None:
+        """By its id, or the start of that. A run over rows is not found, since its table is not stored."""
+        id = self.tables.turn_of_job(job_start)
+        if id is None:
+            return None
+        return self.load(id)
+
+    def jobs_of(self, cell: str, agent: str) -> list[Node]:
+        """The cell's finished jobs with that managed agent, latest first."""
+        ids = [id for id, notebook in self.tables.jobs_of(cell, agent) if self.is_same_cell(cell, notebook)]
+        return [node for node in map(self.load, ids) if node]
 
     def latest(self, before: float) -> Node | None:
         """The last turn that this notebook made before that time."""

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from ..journal.exchange import Exchange, id_of
 from .cells import CellInfo, CellKey, RunningCell, cell_id
-from .node import Node, tip_of
+from .node import Node, stored_cell
+from .splicing import Splicer, same_history
 from .store import NodeStore
 
 MAIN = "main"
@@ -18,7 +18,7 @@ class Tree:
 
     A chat is a list, but a notebook's cells are edited and run again, so its turns form a tree. Each turn names its
     parent, and the path from the root to a turn is the history that the model saw. A cell holds the turns of its
-    latest run. A new turn's parent is the last turn held by the cells before it: those above it on the page or,
+    latest run. A new turn continues the turns held by the cells before it: those above it on the page or,
     without the extension, those that it followed when it first ran.
 
     Run the cells A, B and C, then edit B and run it:
@@ -27,7 +27,8 @@ class Tree:
         └─── b2          B now holds b2, and b is "replaced"
 
     c is now *stale*: its history has b, where the cells would give b2. When C runs again, it gets c2 under b2. Nothing
-    is deleted, so undoing the edit finds b and c again, free.
+    is deleted, so undoing the edit finds b and c again, free. A new cell below C sees what the page shows: a, b2, and
+    a *spliced* copy of c under b2.
 
     A *chain* is a named line of cells; the cells of other chains are passed over. Only the kernel's thread changes
     the tree.
@@ -44,10 +45,15 @@ class Tree:
         self.is_frozen = False
         """In a forked worker, every turn continues the one before the fork, whichever task came first."""
         self.on_change: Callable[[], None] = lambda: None
-        self._undone: dict[CellKey, list[str]] = {}
+        self._undone: dict[CellKey, dict[str, str | None]] = {}
+        """By cell: the turns that were taken from it, each with the cell that did so."""
+        self._undos_in_run = 0
         self._deleted: set[CellKey] = set()
         self._never_ran: set[tuple[str, tuple[str, ...]]] = set()
         """The cells, with what they show, for which the journal was asked in vain."""
+        self._seen_shown: dict[str, tuple[str, ...]] = {}
+        """What each cell showed when that was last compared with what it holds."""
+        self._splicer = Splicer()
         self._edited = False
         """Until a cell runs again or goes, nothing can be stale."""
 
@@ -64,11 +70,12 @@ class Tree:
 
     def begin(self, cell: RunningCell, deleted: Sequence[str] = ()) -> None:
         """A cell starts to run, and gives up the turns of its last run."""
-        self.cell = cell
+        self.cell, self._undos_in_run = cell, 0
         self._deleted.update(deleted)
         self._deleted.discard(cell.key)
         self._undone.pop(cell.key, None)
         self.asked.pop(cell.key, None)
+        self._seen_shown.pop(stored_cell(cell.key), None)
         had = self.runs.get(cell.key)
         self.runs[cell.key] = []
         self._edited |= bool(had or deleted)
@@ -114,17 +121,28 @@ class Tree:
         for cell in {running.cell, *holders}:  # its own cell may have run again, and no longer hold it
             self._save(cell)
 
-    def undo(self, node: Node) -> None:
+    def undo(self, chain: str) -> Node | None:
+        """Take back the chain's last turn, and give it. A cell that runs again undoes nothing more."""
+        this_cell, position = cell_id(self.cell.key), self._undos_in_run
+        self._undos_in_run += 1
+        if this_cell:
+            earlier = map(self.store.load, self.store.tables.undone_by(this_cell, self.store.notebook))
+            if len(undone := [node for node in earlier if node]) > position:
+                return undone[position]
+        head = self.head(chain)
         for cell, nodes in self.runs.items():
-            if node in nodes and node.id:
-                nodes.remove(node)
-                self._undone.setdefault(cell, []).append(node.id)
+            if head and head in nodes:
+                nodes.remove(head)
+                self._undone.setdefault(cell, {})[head.sealed_id] = this_cell
                 self._save(cell)
+        return head
 
     def choose(self, cell: str, node: Node) -> None:
         """Make an earlier answer the cell's own."""
         self.runs[cell], self._edited = [node], True
+        self._seen_shown.pop(cell, None)
         self.store.tables.journal.prefer(node.exchanges)
+        self.store.adopt(cell, [node])
         self._save(cell)
 
     def resume(self, last: Node) -> Node:
@@ -170,6 +188,23 @@ class Tree:
                 self.runs[cell.id] = nodes
         return self.runs.get(cell.id)
 
+    def follow_page(self, page: Sequence[CellInfo]) -> None:
+        """A cell that shows other answers than it holds, as after a reload from disk or in a copy, now holds those."""
+        for cell in page:
+            if not cell.shown or self._seen_shown.get(cell.id) == cell.shown:
+                continue
+            self._seen_shown[cell.id] = cell.shown
+            if cell.id in self.runs:
+                is_own = {*cell.shown} <= {
+                    *(node.id for node in self.runs[cell.id]),
+                    *self._undone.get(cell.id, ()),
+                }
+            else:
+                is_own = self.store.latest_run_has(cell.id, cell.shown)
+            if not is_own and (nodes := self.store.load_cell(cell.id, cell.shown)):
+                self.runs[cell.id] = nodes
+                self.store.adopt(cell.id, nodes)
+
     def snapshot(self, page: Sequence[CellInfo]) -> "Tree":
         """A copy that another thread may ask about this page."""
         for cell in page:
@@ -182,6 +217,16 @@ class Tree:
         return snapshot
 
     # Asking it
+
+    def holds_turns(self, cell: str) -> bool:
+        return bool(self.runs.get(cell)) and cell not in self._deleted
+
+    def is_new_on_page(self) -> bool:
+        """Whether the extension knows the running cell, and it has never had a turn."""
+        cell = cell_id(self.cell.key)
+        return bool(
+            cell and self.cell.above is not None and not self.store.tables.runs_of(cell, self.store.notebook)
+        )
 
     def chain(self) -> str:
         """The chain of a turn here that names none."""
@@ -200,12 +245,17 @@ class Tree:
         """The chain's nodes before this point, nearest first."""
         return (node for node in self._backwards(chain) if node.chain == chain)
 
-    def parent(self, chain: str, keep: Callable[[Exchange], None]) -> Node | None:
-        """The turn that a turn here continues. `keep` stores the exchanges that a deleted cell displaces."""
-        last = _first_that_moves(self.earlier(chain), chain)
-        if last is None or (self.cell.above is None and not self._deleted):
-            return last
-        return self._without_deleted(last, keep)
+    def parent(self, chain: str) -> Node | None:
+        """The end of the history that a turn here continues."""
+        if self.cell.above is not None:
+            return self.conversation(chain)
+        return self._without_deleted(_first_that_moves(self.earlier(chain), chain))
+
+    def conversation(self, chain: str) -> Node | None:
+        """The end of the chain's history: the answers that the cells above show, or else those that led to its head."""
+        if self.cell.above is None:
+            return self._without_deleted(self.head(chain))
+        return self._splicer.join(node for node in reversed(list(self.earlier(chain))) if node.moves)
 
     def head(self, chain: str, page: Sequence[CellInfo] | None = None) -> Node | None:
         """The chain's last turn: on this page, or above this cell; else the last that ran."""
@@ -240,13 +290,13 @@ class Tree:
 
     def head_is_stale(self, chain: str) -> bool:
         """Whether the turn that this cell continues had another history than the cells before it now give."""
-        if not self._edited and self.cell.above is None:
+        if not self._edited or self.cell.above is not None:  # with a page, it continues what the cells give
             return False
         later: Node | None = None
         for node in self.earlier(chain):
             if not node.moves:
                 continue
-            if later and not _same_history(later.parent, node):
+            if later and not same_history(later.parent, node):
                 return True
             if node.pinned or node.kind == "new":
                 return False
@@ -263,7 +313,7 @@ class Tree:
                 seen = next(
                     (other for other in node.ancestors() if other.kind != "job" or other is expected), None
                 )
-                if expected in found or node.spliced or not _same_history(seen, expected):
+                if expected in found or node.spliced or not same_history(seen, expected):
                     found.add(node)
             return node if node.moves else expected
 
@@ -281,7 +331,7 @@ class Tree:
 
     def _save(self, cell: CellKey) -> None:
         if not self.is_frozen:
-            self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, []))
+            self.store.save_cell(cell, list(self.runs.get(cell, ())), self._undone.get(cell, {}))
             self.on_change()
 
     def _backwards(self, chain: str | None) -> Iterator[Node]:
@@ -303,47 +353,12 @@ class Tree:
     def _latest(self, cell: CellKey | None, chain: str) -> Node | None:
         return _first_that_moves(self._linked(cell, chain), chain)
 
-    def _without_deleted(self, last: Node, keep: Callable[[Exchange], None]) -> Node | None:
+    def _without_deleted(self, last: Node | None) -> Node | None:
         """Turns of deleted cells drop out of the history, also from its middle."""
-        path = last.path()
-        start = max((number for number, node in enumerate(path) if node.pinned), default=0)
-        gone = self._gone_cells(path)
-        base = path[start].parent
-        for node in path[start:]:
-            if node.cell in gone:
-                continue
-            if node.parent is base:
-                base = node
-            else:
-                base = _spliced(node, base, keep)
-        return base
-
-    def _gone_cells(self, nodes: list[Node]) -> set[CellKey]:
-        if self.cell.above is None:
-            return self._deleted
-        present = {self.cell.key}
-        for cell in self.cell.above:
-            present.add(cell.id)
-            for node in self.runs.get(cell.id, ()):  # a pasted cell holds turns made under another id
-                present.add(node.cell)
-        return {node.cell for node in nodes} - present
+        if last is None or not self._deleted:
+            return last
+        return self._splicer.join(node for node in last.path() if node.cell not in self._deleted)
 
 
 def _first_that_moves(nodes: Iterable[Node], chain: str) -> Node | None:
     return next((node for node in nodes if node.chain == chain and node.moves), None)
-
-
-def _same_history(first: Node | None, second: Node | None) -> bool:
-    return id_of(tip_of(first)) == id_of(tip_of(second))
-
-
-def _spliced(node: Node, parent: Node | None, keep: Callable[[Exchange], None]) -> Node:
-    """A copy of the turn under another parent."""
-    tip = tip_of(parent)
-    for exchange in node.own_exchanges:
-        tip = exchange.moved_to(tip)
-        keep(tip)
-    system = node.own_system
-    if parent and system is None:
-        system = parent.system
-    return replace(node, parent=parent, tip=tip, system=system, spliced=True).sealed()

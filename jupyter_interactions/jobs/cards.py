@@ -43,7 +43,9 @@ class JobCards:
         from ..views.jobs import Card
 
         def cancel() -> None:
-            self._manager.cancel_soon(job.id, lambda problem: job.state.note(clip(problem, 400)))
+            self._manager.cancel_soon(
+                job.id, lambda problem: job.state.note_while_running(clip(problem, 400))
+            )
 
         with self._lock:
             if earlier := self._cards[job].get(cell):

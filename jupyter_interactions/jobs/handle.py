@@ -19,6 +19,8 @@ class JobHandle:
     """Done once the job's cell need not wait for it: the service has taken it, or it must wait, or it has ended."""
     stoppers: set[Callable[[], Awaitable[bool]]] = field(default_factory=set)
     """One for each running request: cancels it, or gives False if it has just finished."""
+    on_cancel: Callable[[], None] = lambda: None
+    """Called when the user's cancel has succeeded."""
     detached: bool = False
     """Set as the kernel closes: the requests are then left to run."""
 

@@ -13,6 +13,8 @@ from ..turn.state import Status, TurnState
 from ..views.messages import OutputMetadata
 from .handle import JobHandle
 
+CANCELLED = "was cancelled"
+
 
 class Job:
     """What `--background` and the managed agents give. It can be awaited."""
@@ -66,6 +68,18 @@ class Job:
 
     def turn(self, timeout: float | None = None, *, also: Collection[Caller] = ()) -> Turn:
         """The answer with its steps, usage and media. Waits as `result` does, and puts the job's questions."""
+        self.wait(timeout, also=also)
+        if self.known_status == "detached":
+            raise JobError(
+                f"The job {self.id} is no longer followed by this object.\nRun its cell to reattach."
+            )
+        if self.known_status == "cancelled":
+            raise JobError(f"The job {self.id} was cancelled.\nRun its cell with --fresh to start it again.")
+        self.future.result()
+        return Turn.of(self.state, self.metadata.get("turn"))
+
+    def wait(self, timeout: float | None = None, *, also: Collection[Caller] = ()) -> None:
+        """Until it has ended, in whichever way."""
         if not self.future.done() and self._queue.loop.is_current():
             raise JobError("An async tool cannot wait for a job in this way.\nUse `await job`.")
         try:
@@ -73,14 +87,6 @@ class Job:
                 raise TimeoutError(f"The job {self.id} is still running after {timeout:g} s.")
         except KeyboardInterrupt:
             raise Interrupted(f"Stopped waiting. The job {self.id} is still running.") from None
-        if self.known_status == "detached":
-            raise JobError(
-                f"The job {self.id} is no longer followed by this object.\nRun its cell to reattach."
-            )
-        if self.known_status == "cancelled":
-            raise JobError(f"The job {self.id} was cancelled.\nRun its cell to start it again.")
-        self.future.result()
-        return Turn.of(self.state, self.metadata.get("turn"))
 
     def cancel(self) -> None:
         """Stop the job. Raises `JobError` if the service refuses, in which case it is still running."""
@@ -91,10 +97,12 @@ class Job:
         while not self.future.done():
             if all([await stop() for stop in list(self.handle.stoppers)]):
                 self.state.end("cancelled")
+                if self.state.status == "cancelled":
+                    self.handle.on_cancel()
                 self._task.cancel()
             await asyncio.wait([self.ended()], timeout=0.5)
         if self.known_status == "cancelled":
-            return "was cancelled"
+            return CANCELLED
         return f"had already ended: {self.known_status}"
 
     async def detach(self) -> None:

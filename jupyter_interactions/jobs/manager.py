@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from ..errors import InteractionsError
+from ..journal.exchanges import Journal
+from ..journal.holdings import Held, Holdings, cancelled_mark
 from ..journal.pending import Pending, PendingTable
 from ..threads import BackgroundLoop
 from ..turn.context import TurnContext
-from .job import Job
+from .job import CANCELLED, Job
 from .orphans import cancel_orphan, follow_orphan
 
 
@@ -15,17 +18,18 @@ class JobManager:
     """The jobs that this kernel has started or followed, and the folder's unfinished ones."""
 
     def __init__(
-        self, pending: PendingTable, loop: BackgroundLoop, new_context: Callable[[], TurnContext]
+        self, journal: Journal, loop: BackgroundLoop, new_context: Callable[[], TurnContext]
     ) -> None:
         self.jobs: dict[str, Job] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.loop = loop
-        self._pending = pending
+        self._journal = journal
         self._new_context = new_context
 
     def add(self, job: Job) -> Job:
         self.jobs.pop(job.id, None)
         self.jobs[job.id] = job
+        job.handle.on_cancel = partial(self._remember_cancelled, job.id, job.handle.notebook, job.handle.cell)
         job.future.add_done_callback(lambda _: self.on_change())
         self.on_change()
         return job
@@ -36,13 +40,16 @@ class JobManager:
             return self.add(follow_orphan(self._new_context(), requests))
         return self.jobs[id]
 
+    def ids(self) -> set[str]:
+        return {*self.jobs, *self.orphans()}
+
     def running(self) -> list[Job]:
         return [job for job in list(self.jobs.values()) if not job.future.done()]
 
     def orphans(self) -> dict[str, list[Pending]]:
         """The requests of the folder's unfinished jobs that this kernel is not following."""
         found = defaultdict(list)
-        for pending in self._pending.apart_from([job.id for job in self.running()]):
+        for pending in PendingTable(self._journal).apart_from([job.id for job in self.running()]):
             found[pending.job].append(pending)
         return found
 
@@ -50,7 +57,10 @@ class JobManager:
         """Gives what became of the job. Raises `JobError` if it is still running."""
         try:
             if requests := self.orphans().get(id):
-                return await cancel_orphan(self._new_context(), requests)
+                outcome = await cancel_orphan(self._new_context(), requests)
+                if outcome == CANCELLED:
+                    self._remember_cancelled(id, requests[0].notebook, requests[0].cell)
+                return outcome
             if id not in self.jobs:
                 return "had already ended"
             return await self.jobs[id].stop()
@@ -71,3 +81,8 @@ class JobManager:
     def close(self) -> None:
         for job in self.running():
             self.loop.start(job.detach())
+
+    def _remember_cancelled(self, id: str, notebook: str, cell: str | None) -> None:
+        if cell:
+            Holdings(self._journal, notebook).hold(cell, cancelled_mark(id), Held())
+            self._journal.database.write()

@@ -13,7 +13,7 @@ from ..turn.loop import Outcome, replay_or_send, run_to_end
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
 from .handle import JobHandle
-from .job import Job
+from .job import CANCELLED, Job
 from .reader import JobReader
 from .sender import MAY_BE_RUNNING, BackgroundSender, cancel_on_service
 
@@ -50,7 +50,7 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
 
 async def cancel_orphan(context: TurnContext, requests: list[Pending]) -> str:
     """Gives what became of it."""
-    outcome = "was cancelled"
+    outcome = CANCELLED
     for pending in requests:
         if pending.sending:
             outcome = f"is no longer listed. {MAY_BE_RUNNING.splitlines()[0].rstrip('.')}"

@@ -78,6 +78,8 @@ class _BackgroundRequest:
         request, pending = self._request, self._pending
         if self._was_sent_earlier and pending.sending:
             raise JobError(MAY_BE_RUNNING)
+        if not (self._was_sent_earlier or request.spec.fresh):
+            self._refuse_second_job()
         self._handle.stoppers.add(self._stop)
         try:
             async with request.within_budget(self._wait_for_budget, is_running=self._was_sent_earlier):
@@ -100,6 +102,19 @@ class _BackgroundRequest:
             self._handle.stoppers.discard(self._stop)
         request.draft.expires = None
         request.draft.environment = request.draft.environment or pending.environment
+
+    def _refuse_second_job(self) -> None:
+        """A cell that has an unfinished job does not start another in its place unless it is asked to."""
+        request, handle = self._request, self._handle
+        if handle.cell is None or any(member.exchanges for member in request.state.root.family()):
+            return
+        for other in self._table.of_cell(handle.notebook, handle.cell):
+            if other.job not in request.context.cell.jobs:
+                raise JobError(
+                    f"This cell's job {other.job} is unfinished, and its prompt, data or history was different. "
+                    "Nothing was sent.\n"
+                    f"Get it with `%jobs show {other.job}`, or run `%jobs cancel {other.job}`; --fresh starts another too."
+                )
 
     def _wait_for_budget(self, reason: str) -> None:
         self._request.state.wait(reason)

@@ -83,6 +83,8 @@ class Contents:
             writes.append(("DELETE FROM exchanges WHERE id = ?", (id,)))
             writes.append(("DELETE FROM calls WHERE exchange = ?", (id,)))
             writes.append(("DELETE FROM changes WHERE exchange = ?", (id,)))
+        sql = "DELETE FROM holdings WHERE exchange IN (SELECT value FROM json_each(?))"
+        writes.append((sql, (json.dumps(list(exchanges)),)))
         for turn in turns:
             writes.append(("DELETE FROM turns WHERE id = ? AND notebook = ?", (turn.id, turn.owner.notebook)))
         writes += [("DELETE FROM strays WHERE remote = ?", (id,)) for id in strays]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from ..steps import Json, StepDict, Usage, digest
+from ..steps import Json, StepDict, Usage, digest, open_calls, output_blocks
 
 NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
 """Stands for a tool's result, of which a recording holds only a digest."""
@@ -18,7 +18,7 @@ class Exchange:
     previous: "Exchange | None"
     input: list[StepDict]
     endpoint: str | None = None
-    """The endpoint's identity. None for a subagent's report, which no one endpoint was asked for."""
+    """The endpoint's identity. None for a subagent's report in a journal of format 1."""
     settings: Json = field(default_factory=dict)
     """The request's body, without its input, parent and way of delivery."""
     key: str | None = None
@@ -44,6 +44,17 @@ class Exchange:
     @property
     def previous_id(self) -> str | None:
         return id_of(self.previous)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether a model met a prompt with no words, media or call. After tools, or from an agent, that is an answer."""
+        if "model" not in self.settings or self.input[-1]["type"] != "user_input":
+            return False
+        has_output = any(
+            block.get("type") != "text" or block.get("text", "").strip()
+            for block in output_blocks(self.steps)
+        )
+        return not (has_output or open_calls(self.steps))
 
     def seal(self) -> "Exchange":
         """Give it its id, once the answer is whole."""

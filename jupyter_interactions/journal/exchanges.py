@@ -75,14 +75,25 @@ class Journal:
         if interactions:
             self.database.write(*[(sql, (id, endpoint, str(owner))) for id, endpoint in interactions.items()])
 
-    def answers(self, keys: Sequence[str]) -> Iterator[StoredAnswer]:
-        """For each of the keys that has one."""
+    def answers(self, keys: Sequence[str], as_of: float | None = None) -> Iterator[StoredAnswer]:
+        """For each of the keys that has one: the latest. With `as_of`, the latest at that time, or else the first."""
+        preference = "rank"
+        if as_of is not None:
+            created = "json_extract(answer, '$.created')"
+            preference = f"CASE WHEN rank = 1 THEN 0 WHEN {created} <= {as_of:f} THEN rank ELSE -rank END"
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             some = keys[start : start + _KEYS_IN_A_QUERY]
             marks = ",".join("?" for _ in some)
-            sql = f"SELECT key, id, remote, answer, max(rank) FROM exchanges WHERE key IN ({marks}) GROUP BY key"
+            sql = f"SELECT key, id, remote, answer, max({preference}) FROM exchanges WHERE key IN ({marks}) GROUP BY key"
             for key, id, interaction_id, answer, _ in self.database.read(sql, *some):
                 yield StoredAnswer(key, id, interaction_id, self.unpack(answer))
+
+    def answer(self, key: str, id: str) -> StoredAnswer | None:
+        """One particular answer, if it still replays under that key."""
+        sql = "SELECT remote, answer FROM exchanges WHERE id = ? AND key = ?"
+        for interaction_id, answer in self.database.read(sql, id, key):
+            return StoredAnswer(key, id, interaction_id, self.unpack(answer))
+        return None
 
     def interaction_id(self, id: str) -> str | None:
         for (interaction_id,) in self.database.read(

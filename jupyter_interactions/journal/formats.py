@@ -38,7 +38,8 @@ CREATE TABLE uploads (
     PRIMARY KEY (hash, account))
 """
 
-# Version 1 held a call's result only in the request that carried it back.
+# Version 1 held a call's result only in the request that carried it back. Of the cells that shared an answer there,
+# the first keeps it.
 _JOURNAL_2 = """
 CREATE TABLE {schema}.calls (
     exchange TEXT NOT NULL, position INTEGER NOT NULL, time REAL NOT NULL, act TEXT, result TEXT,
@@ -50,6 +51,15 @@ CREATE TABLE {schema}.changes (
 CREATE INDEX {schema}.changes_by_name ON changes (name);
 CREATE INDEX {schema}.changes_by_exchange ON changes (exchange);
 CREATE TABLE {schema}.privacy (notebook TEXT PRIMARY KEY, used REAL NOT NULL, data TEXT NOT NULL);
+CREATE TABLE {schema}.holdings (
+    cell TEXT NOT NULL, notebook TEXT NOT NULL, key TEXT NOT NULL, exchange TEXT, as_of REAL,
+    PRIMARY KEY (cell, notebook, key));
+CREATE INDEX {schema}.holdings_by_key ON holdings (key);
+INSERT OR IGNORE INTO holdings SELECT cell, notebook, key, id, NULL FROM (
+    SELECT c.cell, c.notebook, e.key, e.id, min(c.used)
+    FROM cells c, json_each(c.data, '$.turns') held, turns t, json_each(t.data, '$.exchanges') item, exchanges e
+    WHERE t.id = held.value AND e.id = item.value AND e.key != '' AND c.cell NOT LIKE '#%'
+    GROUP BY c.notebook, e.key);
 INSERT OR REPLACE INTO calls
     SELECT e.previous, step.key, json_extract(e.answer, '$.created'), NULL, step.value, '{{}}'
     FROM exchanges e, json_each(e.input) step

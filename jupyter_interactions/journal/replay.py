@@ -24,9 +24,12 @@ class Replay:
     recording: Recording | None
     owner: Owner
     """The notebook and chain that new exchanges belong to, for `%chain forget`."""
-    offline: bool = False
+    keeps_old: bool = False
+    """Whether an answer from the web still replays when it is old: offline, or where someone sees that it is."""
     unsaved: dict[str, Exchange] = field(default_factory=dict)
     """Answers that the journal could not take, by key. They replay until the kernel ends."""
+    as_of: float | None = None
+    """For rows that a cell has had before: the time whose answers it had."""
 
     def find(self, keys: Iterable[str]) -> Iterator[StoredAnswer]:
         """The answer for each of the keys that has one. It changes nothing."""
@@ -38,21 +41,19 @@ class Replay:
                 yield StoredAnswer(key, held.id, held.interaction_id, held.answer_json())
             else:
                 for_journal.append(key)
-        now = time.time()
-        for stored in self.journal.answers(for_journal):
-            expires = stored.answer["expires"]
-            if self.offline or not expires or expires > now:
-                yield stored
+        yield from filter(self._is_current, self.journal.answers(for_journal, self.as_of))
 
     def holds(self, request_hash: str) -> bool:
         """Whether a request would replay, the first time that a cell makes it."""
         return any(self.find([f"{request_hash}.1"]))
 
-    def recall(self, draft: Exchange) -> bool:
-        """Fill the draft with its stored answer, if there is one."""
+    def recall(self, draft: Exchange, own: str | None = None) -> bool:
+        """Fill the draft with its stored answer, if there is one. `own` is the id of the one that its cell had."""
         assert draft.key
         stored = self._following_link(draft) or next(self.find([draft.key]), None)
-        if stored is None:
+        if own and stored and stored.id != own and not stored.is_recorded and draft.key not in self.unsaved:
+            stored = self.journal.answer(draft.key, own) or stored
+        if stored is None or not self._is_current(stored):
             return False
         draft.take_answer(stored)
         if (
@@ -98,6 +99,10 @@ class Replay:
         return OfflineError(
             f"Offline, and {cause}. Nothing was sent.\nUndo the change, or run: %config Interactions.offline = False"
         )
+
+    def _is_current(self, stored: StoredAnswer) -> bool:
+        expires = stored.answer.get("expires")
+        return self.keeps_old or not expires or expires > time.time()
 
     def _recorded(self, line: Json) -> StoredAnswer:
         return StoredAnswer(

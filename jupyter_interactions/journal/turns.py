@@ -27,7 +27,8 @@ class StoredCell(NamedTuple):
     notebook: str
     cell: str
     turns: list[str]
-    undone: list[str]
+    undone: dict[str, str | None]
+    """Each with the id of the cell that undid it."""
 
 
 class TurnPrivacy(NamedTuple):
@@ -49,7 +50,7 @@ class TurnTables:
     def save(self, notebook: str, turns: list[StoredTurn], cell: StoredCell | None = None) -> None:
         writes = self._turn_writes(notebook, turns)
         if cell:
-            run = json.dumps({"turns": cell.turns, "undone": cell.undone})
+            run = json.dumps({"turns": cell.turns, "undone": list(cell.undone), "undone_by": cell.undone})
             writes.append(
                 ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell.cell, notebook, time.time(), run))
             )
@@ -74,6 +75,12 @@ class TurnTables:
     def runs_before(self, moment: float) -> list[StoredCell]:
         return self._cells("WHERE used < ? ORDER BY used DESC", moment)
 
+    def undone_by(self, cell: str, notebook: str) -> list[str]:
+        """The turns that this cell undid, and whose own cells have not run since."""
+        sql = """SELECT item.key FROM cells, json_each(cells.data, '$.undone_by') item
+            WHERE notebook = ? AND item.value = ? ORDER BY used"""
+        return [id for (id,) in self.journal.database.read(sql, notebook, cell)]
+
     def cell_places(self) -> list[tuple[str, str]]:
         """Each cell, with each notebook in which it ran."""
         return self.journal.database.read("SELECT cell, notebook FROM cells")
@@ -81,6 +88,19 @@ class TurnTables:
     def has_agent(self, agent: str) -> bool:
         sql = "SELECT 1 FROM turns WHERE json_extract(data, '$.agent') = ? LIMIT 1"
         return bool(self.journal.database.read(sql, agent))
+
+    def turn_of_job(self, job_start: str) -> str | None:
+        """The latest finished job whose id starts so."""
+        sql = """SELECT id FROM turns WHERE instr(json_extract(data, '$.job'), ?) = 1
+            AND json_extract(data, '$.tip') IS NOT NULL ORDER BY rowid DESC LIMIT 1"""
+        for (id,) in self.journal.database.read(sql, job_start):
+            return str(id)
+        return None
+
+    def jobs_of(self, cell: str, agent: str) -> list[tuple[str, str]]:
+        """Id and notebook of the cell's finished jobs with that managed agent, latest first."""
+        sql = "SELECT id, notebook FROM turns WHERE cell = ? AND json_extract(data, '$.agent') = ? ORDER BY rowid DESC"
+        return self.journal.database.read(sql, cell, agent)
 
     def repeated_answers(self) -> list[tuple[str, str, str | None]]:
         """Cell, turn and parent, for the cells that have had several answers, oldest first."""
@@ -117,7 +137,7 @@ class TurnTables:
         if not self.journal.database.path.exists():
             return
         writes: list[Statement] = []
-        for table in ("turns", "cells", "privacy", "changes"):
+        for table in ("turns", "cells", "privacy", "changes", "holdings"):
             writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
             writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
         owner_starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]
@@ -141,5 +161,9 @@ class TurnTables:
             f"SELECT notebook, cell, data FROM cells {clause}", *values
         ):
             run = json.loads(data)
-            rows.append(StoredCell(notebook, cell, run["turns"], run["undone"]))
+            rows.append(
+                StoredCell(
+                    notebook, cell, run["turns"], dict.fromkeys(run["undone"]) | run.get("undone_by", {})
+                )
+            )
         return rows

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..conversation.cells import CellInfo
+from ..conversation.restoring import state_of
 from ..conversation.tree import MAIN, Tree
 from ..errors import InteractionsError
 from ..logs import log_traceback
@@ -13,8 +14,10 @@ from ..session.agent_names import roster
 from ..session.session import Session
 from ..steps import Json, plural
 from ..turn.costs import dollars
+from ..turn.state import TurnState
 from ..views import chain, record
 from ..views.jobs import MOST_ROWS, card_record
+from ..views.messages import OutputMetadata
 from ..views.output import as_output
 from .protocol import NotebookCells, ToPage
 from .versions import choose
@@ -55,9 +58,11 @@ class PanelReporter:
     def resend(self, page: NotebookCells, cards: list[str]) -> None:
         """All of the state, and the records of the jobs that ended while no page was there."""
         for id in cards:
-            if (job := self._session.jobs.jobs.get(id)) and job.future.done():
-                output = as_output(*card_record(job.state, job.metadata))
-                self._send({"kind": "record", "job": id, "output": output})
+            job, store = self._session.jobs.jobs.get(id), self._session.tree.store
+            if job and job.future.done():
+                self._send_record(id, job.state, job.metadata)
+            elif job is None and id and (node := store.finished_job(id)):
+                self._send_record(id, state_of(node), {"job": id, "turn": node.sealed_id})
         self._sent = {}
         self.follow(page, busy=self._busy)
 
@@ -66,6 +71,9 @@ class PanelReporter:
 
     def cancel(self, id: str) -> None:
         self._session.jobs.cancel_soon(id, lambda text: self._send({"kind": "problem", "text": text}))
+
+    def _send_record(self, job: str, state: TurnState, metadata: OutputMetadata) -> None:
+        self._send({"kind": "record", "job": job, "output": as_output(*card_record(state, metadata))})
 
     def _take_snapshot(self) -> None:
         with suppress(InteractionsError):  # the next turn meets the same fault, and reports it in its cell

@@ -1,10 +1,13 @@
 """Brings back one of a cell's earlier answers."""
 
+from typing import Any
+
 from ..conversation.node import Node
+from ..conversation.restoring import state_of
 from ..errors import InputError
+from ..prompts.typed import CODE_NOTE, code_in, json_in
 from ..session.session import Session
-from ..steps import clip
-from ..turn.state import TurnState
+from ..steps import answer_text, clip, text_block
 from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
 from ..views.turn_views import FinalView
@@ -16,11 +19,12 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     node = tree.store.load(turn)
     if node is None or node.cell != cell or node.tip is None:
         raise InputError("The journal no longer holds that answer.")
-    state = _state(node)
+    state = state_of(node)
     if node.prompt != tree.asked.setdefault(cell, next((n.prompt for n in tree.runs.get(cell, ())), "")):
         state.note(f"This answers another prompt: “{clip(node.prompt, 120)}”")
-    if node.name and node.value is not None:
-        session.shell.user_ns[node.name] = node.value
+    value = _value(node)
+    if node.name and value is not None:
+        session.shell.user_ns[node.name] = value
     elif node.name:
         state.note(f"The variable {node.name} has not changed. Run the cell to bind it.")
     tree.choose(cell, node)
@@ -30,15 +34,16 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     return [as_output(*output) for output in FinalView(state).outputs(metadata, 1)]
 
 
-def _state(node: Node) -> TurnState:
+def _value(node: Node) -> Any:
+    """What `-o` bound. After a restart it is read from the answer, unless that needs the cell's schema."""
     assert node.tip
-    state = TurnState(private=node.private, answer=node.tip.steps, value=node.value)
-    for number, exchange in enumerate(node.own_exchanges):
-        if number:
-            state.rounds.append(exchange.input)
-        state.rounds.append(exchange.steps)
-        state.count_replay(exchange.answer_json())
-    if "response_format" in node.tip.settings:
-        state.format = "json"
-    state.end("incomplete" if node.tip.status == "incomplete" else "completed")
-    return state
+    if node.value is not None:
+        return node.value
+    text, wanted = answer_text(node.tip.steps), node.tip.settings.get("response_format")
+    if wanted and "schema" not in wanted:
+        return json_in(text)
+    if wanted or not node.tip.settings:
+        return None
+    if text_block(CODE_NOTE) in node.own_exchanges[0].input[0]["content"]:
+        return code_in(text)
+    return text

@@ -14,7 +14,6 @@ from ..line import merged, parse_line, take_word
 from ..options import Options
 from ..session import agent_names
 from ..session.asking import prepare, run_plan
-from ..session.plan import Plan
 from ..session.session import Session
 from ..views.agents import detail_bundle, roster_bundle
 from ..views.output import say, show
@@ -64,12 +63,6 @@ def _show(session: Session, name: str, purpose: str, options: Options) -> None:
     show(detail_bundle(facts, agent.prompt))
 
 
-def _is_stored(session: Session, plan: Plan) -> bool:
-    request = plan.task.first_request(None)
-    assert request
-    return session.replay(plan.node.chain).holds(request.spec.request_hash(None, request.input))
-
-
 def _create(session: Session, name: str, purpose: str, options: Options) -> None:
     if not (name.isascii() and name == slug(name) and name[0].isalnum() and purpose):
         raise InputError(
@@ -79,7 +72,7 @@ def _create(session: Session, name: str, purpose: str, options: Options) -> None
     path = workspace.root / ".gemini" / "agents" / f"{name}.md"
     wanted = replace(options, alone=True, raw=True, quiet=True, background=False, schema=authoring.Draft)
     plan = prepare(session, authoring.BRIEF.format(name=name, purpose=purpose), wanted, {})
-    if path.exists() and _is_stored(session, plan):
+    if path.exists() and plan.is_stored(session.replay(plan.node.chain)):
         say(f"{workspace.name(path)} exists, and was left as it is.")  # so that Run All goes on
         return
     if path.exists() or name in (agent_names.MAIN_AGENT, *agent_names.known_agents(session)):

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import StorageError
+from ..conversation.tasks import begin_cell_in_this_task
 from ..lab.protocol import NAME, NotebookCells
 from ..settings import Interactions
 
@@ -40,6 +40,9 @@ class CellTracker:
         self._loading = True
         """True in the cell that loads the extension, which our transformers have not seen."""
         self._request = self.request()
+        self._first_page = self.metadata.get(NAME)
+        """Run All clears the outputs one by one, so only its first request shows what the cells had."""
+        begin_cell_in_this_task()
         self._source: str = self._request.get("content", {}).get("code", "")
         self.page: NotebookCells | None = None
         """What the JupyterLab extension said with this cell."""
@@ -61,6 +64,8 @@ class CellTracker:
                 self.kept = self.started.kept
                 self.kept.cells_run |= self._early_cells
                 self.started.queue.idle_loop = self._loop
+                if page := NotebookCells.read(self._first_page):
+                    self.started.follow_page(page.notebook, page.cells)
                 self._announce(self.started)
                 if error := getattr(sys, "last_value", None):  # from before the extension was loaded
                     self.started.note_error(error)
@@ -87,6 +92,7 @@ class CellTracker:
         if self._depth and request.get("header") == self._request.get("header"):
             self._depth += 1  # `%%capture` and `%run` run cells inside a cell
             return
+        begin_cell_in_this_task()
         with self._lock:
             self._depth, self._loading, self._request, self._source = 1, False, request, source
             if self.started:
@@ -133,8 +139,7 @@ class CellTracker:
         cell, live_page = RunningCell(key, source=self._source), None
         self.page = NotebookCells.read(self.metadata.get(NAME))
         if self.page:
-            with suppress(StorageError):  # it is tried again with the next cell
-                session.name_notebook(self.page.notebook, self.page.cells)
+            session.follow_page(self.page.notebook, self.page.cells)
             cell = RunningCell(key, self.page.above(id), self.page.fresh, self._source)
             if cell.above is not None:
                 live_page = Page(self.page.cells)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..conversation.cell_source import RESTRICTIONS, Statement
 from ..conversation.node import Node, NodeKind
+from ..conversation.tasks import forget_turns_of_task
 from ..errors import InputError, did_you_mean
 from ..journal.contents import Contents
 from ..journal.ownership import is_unnamed
@@ -35,6 +36,7 @@ def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Sess
         wanted = [_as_written(parameter) for parameter in signature.parameters.values()]
         raise InputError(f"Write it as: %{magic} {name} {' '.join(wanted[1:])}".strip()) from None
     session.queue.apply_posted()
+    forget_turns_of_task()
     commands[name](session, *arguments)
 
 
@@ -72,10 +74,9 @@ def _use(session: Session, name: str) -> None:
 
 
 def _undo(session: Session) -> None:
-    head = session.tree.head(session.tree.chain())
+    head = session.tree.undo(session.tree.chain())
     if head is None:
         raise InputError("There is no turn to undo on this chain.\n`%chain` shows the chains.")
-    session.tree.undo(head)
     say(f"Undid “{clip(head.prompt, 60) or '%chain new'}”. Run its cell to bring it back, free.")
 
 
@@ -99,7 +100,7 @@ def _resume(session: Session) -> None:
 
 
 def _export(session: Session, file: str) -> None:
-    path, head = Path(file).expanduser(), session.tree.head(session.tree.chain())
+    path, head = Path(file).expanduser(), session.tree.conversation(session.tree.chain())
     if path.suffix.lower() not in _EXPORTS:
         raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
     if head is None or head.tip is None:

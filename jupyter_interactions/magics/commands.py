@@ -113,8 +113,13 @@ class InteractionMagics(Magics):
 
     def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
         from ..session.asking import ask, value_of
+        from ..views.output import say
 
-        return value_of(ask(self._cells.session, prompt, Options(**given), self._names(local_ns)))
+        session, options = self._cells.session, Options(**given)
+        if options.fix and not session.errors:  # the error has been mended, and Run All must go on
+            say("There is no error to explain: no cell has failed in this kernel. Nothing was sent.")
+            return None
+        return value_of(ask(session, prompt, options, self._names(local_ns)))
 
     def _returned(self, value: Any, magic: str, line: str, cell: str | None) -> Any:
         """Only a line magic gives its value, and not where IPython would show it a second time."""

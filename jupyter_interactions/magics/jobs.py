@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from ..conversation.restoring import state_of
 from ..errors import InputError, InteractionsError, did_you_mean
 from ..jobs import downloads
 from ..jobs.job import Job
@@ -15,14 +16,17 @@ from ..views.output import say, show
 MOST_FILES = 200
 
 
+def _known_ids(session: Session, word: str) -> list[str]:
+    if isinstance(held := session.shell.user_ns.get(word), Job):
+        return [held.id]
+    return [id for id in session.jobs.ids() if id.startswith(word)]
+
+
 def _full_id(session: Session, word: str) -> str:
     """From an id, its start, or the variable that holds the job."""
-    if isinstance(held := session.shell.user_ns.get(word), Job):
-        return held.id
-    ids = {*session.jobs.jobs, *session.jobs.orphans()}
-    found = [id for id in ids if id.startswith(word)]
+    found = _known_ids(session, word)
     if len(found) != 1:
-        cause = f"There is no job {word}.{did_you_mean(word, ids)}"
+        cause = f"There is no job {word}.{did_you_mean(word, session.jobs.ids())}"
         if found:
             cause = f"Several jobs start with {word}."
         raise InputError(
@@ -49,7 +53,10 @@ def _list(session: Session) -> None:
 
 
 def _show(session: Session, id: str) -> None:
-    launching.present(session, _job(session, id))
+    if not _known_ids(session, id) and (node := session.tree.store.finished_job(id)):
+        session.frontend.view(state_of(node), quiet=False).finish({"job": str(node.job)})
+    else:
+        launching.present(session, _job(session, id))
 
 
 def _wait(session: Session, id: str = "") -> None:

@@ -1,6 +1,5 @@
 """Typed answers: a Python type as a JSON schema, and text back to a value."""
 
-import json
 import re
 import sys
 import types
@@ -8,7 +7,7 @@ import typing
 from typing import Any
 
 from ..errors import InputError
-from ..steps import Json, clip
+from ..steps import Json, clip, parse_json
 from ..turn.spec import Parser
 
 CODE_NOTE = "Reply with the code for one Python notebook cell, in one fenced block, and nothing else."
@@ -38,7 +37,7 @@ def _unfenced(text: str) -> str:
 
 
 def json_in(text: str) -> Any:
-    return json.loads(_unfenced(text))
+    return parse_json(_unfenced(text))
 
 
 def portable(kind: Any, seen: tuple[Any, ...] = ()) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from ..steps import Json, text_block
+from ..steps import Json, parse_json, text_block
 from ..turn.spec import RequestSpec
 
 _BRIEF = (
@@ -56,7 +56,7 @@ def packed_blocks(rows: list[list[Json]]) -> list[Json]:
 def unpacked(reply: str, *, as_json: bool) -> dict[int, str]:
     """Each row's answer as it would have been given alone, by id. An id that occurs twice is left out."""
     try:
-        entries = json.loads(reply)
+        entries = parse_json(reply)
     except ValueError:
         return {}
     if not isinstance(entries, list):

@@ -26,7 +26,20 @@ class RowRequests:
         """The blocks that every request starts with."""
         self.template = template
         self.first_row: dict[str, int] = {}
+        self.sample = 1
+        """Which of a cell's identical runs this is."""
         self._seed = digest(spec.fingerprint, id_of(previous), shared, spec.who)
+
+    @property
+    def key(self) -> str:
+        """Under this, a cell remembers which answers its rows had. It stays the same when rows are added."""
+        return f"{digest('rows', self._seed, self.template.text)}.{self.sample}"
+
+    def request_hash(self, hash: str) -> str:
+        """Of a row's request in this sample."""
+        if self.sample == 1:
+            return hash
+        return f"{hash}-{self.sample}"
 
     def name(self, row: int) -> tuple[str, list[Json]]:
         """A row's hash and blocks. Raises `InputError` if it cannot be sent."""
@@ -51,7 +64,7 @@ class RowRequests:
         self, hash: str, kind: EntryKind, blocks: list[Json], text: str, source: Exchange, rows: int
     ) -> Exchange:
         """A row's own entry in the journal, with its share of an answer that came by another request."""
-        entry = self.spec.draft(self.previous, [user_input(blocks[-1])], f"{hash}.{kind}")
+        entry = self.spec.draft(self.previous, [user_input(blocks[-1])], f"{self.request_hash(hash)}.{kind}")
         entry.steps, entry.created = [model_output(text)], time.time()
         entry.model, entry.source, entry.expires = source.model, source.source, source.expires
         usage = source.usage

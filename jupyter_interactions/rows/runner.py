@@ -1,6 +1,7 @@
 """Many isolated turns: those that are stored are read in bulk, and the rest are asked together."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,10 +15,11 @@ from ..journal.replay import Replay
 from ..logs import logger
 from ..steps import Json, Usage, answer_text, clip, open_calls, user_input
 from ..threads import all_of
-from ..turn.context import Ordinals, TurnContext
+from ..turn.context import TurnContext
 from ..turn.costs import budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate
 from ..turn.loop import Answerer, Outcome, run_to_end
+from ..turn.samples import Samples
 from ..turn.spec import RequestSpec
 from ..turn.state import Progress, TurnState
 from .fields import Fields
@@ -78,10 +80,19 @@ class RowRunner:
 
     def find_stored(self, replay: Replay) -> None:
         """Settle the rows whose answers are stored. One that called tools is left to the turn loop."""
-        for kind in self._entry_kinds():
-            for stored in replay.find([f"{hash}.{kind}" for hash in self.waiting]):
+        kinds = self._entry_kinds()
+        if replay.as_of is not None and len(kinds) > 1:  # what the cell had comes first, of whichever kind
+            self._take_stored(replay, kinds, replay.as_of)
+        self._take_stored(replay, kinds, math.inf)
+
+    def _take_stored(self, replay: Replay, kinds: list[EntryKind], until: float) -> None:
+        for kind in kinds:
+            hashes = {f"{self.requests.request_hash(hash)}.{kind}": hash for hash in self.waiting}
+            for stored in replay.find(hashes):
                 assert stored.key
-                hash, answer = stored.key.partition(".")[0], stored.answer
+                hash, answer = hashes[stored.key], stored.answer
+                if answer["created"] > until:
+                    continue
                 self._stored[hash] = stored.key
                 if kind == "done" or answer["status"] != "completed" or open_calls(answer["steps"]):
                     continue
@@ -176,8 +187,6 @@ class RowRunner:
         try:
             rows = await self._blocks(context, [hash])
             outcome, own = await self._turn(context, [hash], rows)
-            if outcome.is_cut_short:
-                raise AnswerError("The answer was cut short.")
             if not answer_text(outcome.steps).strip():
                 context.replay.retire(own.exchanges)
                 raise AnswerError("The answer is empty.")
@@ -217,12 +226,21 @@ class RowRunner:
     ) -> tuple[Outcome, TurnState]:
         spec, input = self.requests.build(group, rows)
         if len(group) == 1 and self.answerer.is_plain:
-            spec = replace(spec, first_hash=group[0])
-        context = replace(context, ordinals=Ordinals())
+            spec = replace(spec, first_hash=self.requests.request_hash(group[0]))
+        sample = 1 if spec.first_hash else self.requests.sample
+        context = replace(context, samples=Samples(sample))
         own = self.state.children[group[0]] = TurnState(spec.model)
         try:
             work = self.answerer.answer(context, spec, self.requests.previous, input, own)
-            return await run_to_end(context, own, work), own
+            outcome = await run_to_end(context, own, work)
+            if outcome.is_cut_short and len(group) == 1:
+                raise AnswerError("The answer was cut short.")
+            return outcome, own
+        except AnswerError:  # the row's last request is made anew when the cell runs again
+            for member in own.family():
+                if member.status != "completed":
+                    context.replay.retire(member.exchanges[-1:])
+            raise
         finally:
             self._absorb(group[0])
 

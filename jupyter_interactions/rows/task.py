@@ -1,14 +1,15 @@
 """A run over rows, from the first request to the table."""
 
+import time
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..api.throttle import WIDEST, Throttle
 from ..errors import AnswerError
 from ..journal.exchange import Exchange
+from ..journal.holdings import Held
 from ..journal.ownership import ROWS, Owner
 from ..options import Options
-from ..steps import digest
 from ..turn.context import TurnContext
 from ..turn.loop import Outcome, Request
 from ..turn.sending import StreamSender
@@ -29,6 +30,9 @@ class TableTask:
     runner: RowRunner
     rows: Rows
     options: Options
+    table_hash: str
+    as_of: float | None
+    """When its cell first had these rows' answers."""
 
     @property
     def spec(self) -> RequestSpec:
@@ -36,7 +40,7 @@ class TableTask:
 
     @property
     def identity(self) -> object:
-        return [{"rows": digest(self.runner.hashes, self.options.pack)}]
+        return [{"rows": self.table_hash}]
 
     @property
     def is_slow(self) -> bool:
@@ -54,12 +58,16 @@ class TableTask:
         """Rows are short, so they are streamed even in a job."""
         width = LOCAL_WIDTH if self.spec.endpoint.kind == "local" else WIDEST
         throttle = Throttle(self.options.concurrency or width, self.options.rpm)
-        replay = replace(context.replay, owner=Owner(context.replay.owner.notebook, ROWS))
+        replay = replace(context.replay, owner=Owner(context.replay.owner.notebook, ROWS), as_of=self.as_of)
         if self.is_slow:
             state.begin()
         await self.runner.run(
             replace(context, sender=StreamSender(), throttle=throttle, replay=replay), throttle
         )
+        as_of = self.as_of
+        if as_of is None or self.spec.fresh:
+            as_of = time.time() + 0.001  # an answer's time is rounded to this
+        context.samples.hold(self.runner.requests.key, Held(as_of=as_of))
         progress = self.runner.progress
         if progress.failed == self.rows.count > 0:
             commonest, _ = progress.errors.most_common(1)[0]

@@ -35,6 +35,8 @@ class Template:
         self._parts, self._paths = expansion.parts, paths
         self._folder = Path.cwd()
         """Where relative paths start, even if the kernel changes folder during the run."""
+        self.text = repr(self._parts)
+        """The prompt, with its columns unfilled."""
         self.attached = list(expansion.columns)
         names = [part.name for part in self._parts if isinstance(part, Column)] + self.attached
         if not names:

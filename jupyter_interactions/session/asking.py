@@ -6,10 +6,13 @@ from functools import partial
 from typing import Any
 
 from ..agents.managed import ManagedAgent
+from ..conversation.tasks import note_turn_of_task
 from ..errors import InputError
 from ..jobs.job import Job
+from ..journal.holdings import Held, variable_mark
 from ..options import Options
 from ..prompts.typed import code_blocks
+from ..rows.task import TableTask
 from ..threads import Caller, tools_caller
 from ..turn.loop import Outcome, run_to_end
 from ..turn.result import Turn
@@ -83,11 +86,12 @@ class _CellTurn:
     result: Turn
 
     def __init__(self, session: Session, plan: Plan, caller: Caller) -> None:
-        _share_files(session, plan)
+        _begin(session, plan)
         self.caller = caller
         self.view = session.frontend.view(plan.state, plan.options.quiet)
         self._session = session
         self._plan = plan
+        self._is_new_cell = plan.options.fix and session.tree.is_new_on_page()
         self._context = session.context(plan.node.chain, caller, plan.options.yes)
 
     async def work(self) -> Outcome:
@@ -108,14 +112,17 @@ class _CellTurn:
         try:
             if failure:
                 return
-            metadata["turn"] = self._session.tree.add(with_answer(plan.node, state, self.outcome)).sealed_id
+            node = self._session.tree.add(with_answer(plan.node, state, self.outcome))
+            metadata["turn"] = node.sealed_id
+            if not (plan.options.alone or plan.options.has("map")):
+                note_turn_of_task(node)
             for problem in self._context.replay.take_problems():
                 state.note(problem)
         finally:
             self.view.finish(metadata)
         self.result = Turn.of(state, metadata["turn"])
         _bind(self._session, plan.options, self.result.value)
-        _offer_cell(self._session, plan.options, self.result)
+        _offer_cell(self._session, plan.options, self.result, self._is_new_cell)
 
 
 async def _ask_from_tool(
@@ -157,7 +164,7 @@ def _without_waiting(session: Session, plan: Plan) -> Turn | Job | None:
         return _dry_run(session, plan)
     if not plan.options.background:
         return None
-    _share_files(session, plan)
+    _begin(session, plan)
     job = launch(session, plan)
     try:
         present(session, job, plan.options.quiet)
@@ -178,8 +185,12 @@ def _dry_run(session: Session, plan: Plan) -> Turn:
     return Turn.of(state, None)
 
 
-def _share_files(session: Session, plan: Plan) -> None:
-    """From here on, requests and tools may read what the plan names."""
+def _begin(session: Session, plan: Plan) -> None:
+    """From here on, requests and tools may read what the plan names, and the same rows are a repetition."""
+    for name in plan.state.variables:
+        session.samples.hold(variable_mark(name), Held())
+    if isinstance(plan.task, TableTask):
+        session.cell_run.tables[plan.task.table_hash] += 1
     session.uploads.paths |= plan.large_files
     session.active_skills |= plan.skill_folders
 
@@ -189,8 +200,9 @@ def _bind(session: Session, options: Options, value: Any) -> None:
         session.shell.user_ns[options.out] = value
 
 
-def _offer_cell(session: Session, options: Options, turn: Turn) -> None:
-    if session.shell is None or turn.replayed or options.has("map"):
+def _offer_cell(session: Session, options: Options, turn: Turn, is_new_cell: bool) -> None:
+    """A replay offers none, since the notebook has it; but a cell that Explain and Fix has just added does."""
+    if session.shell is None or options.has("map") or (turn.replayed and not (options.fix and is_new_cell)):
         return
     if options.format == "code":
         session.shell.set_next_input(turn.value)

@@ -5,8 +5,8 @@ import tempfile
 import threading
 from collections import Counter
 
-from ..turn.context import Ordinals
 from ..turn.costs import Ledger
+from ..turn.samples import Samples
 
 
 class SharedLog:
@@ -60,7 +60,7 @@ class SharedLog:
         os.write(self._file.fileno(), f"{os.getpid()} {kind} {value}\n".encode())
 
 
-class WorkerOrdinals(Ordinals):
+class WorkerSamples(Samples):
     """So that workers which ask the same thing get different samples."""
 
     def __init__(self, log: SharedLog, cell_run: str) -> None:
@@ -68,5 +68,5 @@ class WorkerOrdinals(Ordinals):
         self._log = log
         self._cell_run = cell_run
 
-    def next_key(self, request_hash: str) -> str:
+    def next_key(self, request_hash: str, *, may_share: bool = False) -> str:
         return f"{request_hash}.{self._log.count_request(f'{self._cell_run}:{request_hash}')}"

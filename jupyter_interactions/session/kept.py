@@ -22,6 +22,8 @@ class Kept:
     cells_without_id: int = 0
     cells_run: dict[CellKey, None] = field(default_factory=dict)
     """The cells that have run in this kernel, in the order of their first runs."""
+    held_without_id: set[str] = field(default_factory=set)
+    """The keys of the answers that cells with no id have had."""
     privacy: KernelPrivacy = field(default_factory=KernelPrivacy)
     calls: CallLog | None = None
     shared: SharedLog | None = None

@@ -12,35 +12,38 @@ from ..jobs.handle import JobHandle
 from ..jobs.job import Job
 from ..jobs.sender import BackgroundSender
 from ..journal.exchange import id_of
+from ..journal.holdings import Held, cancelled_mark
 from ..journal.pending import PendingTable
 from ..steps import digest
-from ..turn.context import Ordinals, TurnContext
+from ..turn.context import TurnContext
 from ..turn.loop import Outcome, run_to_end
+from ..turn.samples import Samples, sample_number
 from ..views.output import say
 from .plan import Plan, with_answer
 from .session import Session
 
 START_SECONDS = 0.25
 """A cell waits this long for the service to take its job, so that a replay or a missing key needs no card."""
-_SAMPLES_IN_A_JOB = 1000
-"""Identical jobs of one cell number their requests this far apart."""
 
 
 def launch(session: Session, plan: Plan) -> Job:
     """Gives the running job instead, if this kernel has already started the same one."""
-    key = session.ordinals.next_key(_job_hash(plan))
+    key = session.samples.next_key(_job_hash(plan))
     id = digest(key)[:8]
+    session.cell_run.jobs.add(id)
+    hold = partial(session.samples.hold, key, Held())
+    if cell_id(plan.node.cell):
+        hold()
     same = session.jobs.jobs.get(id)
     if same and same.node and not same.future.done():
         session.tree.add_running_job(same.node)
         return same
     node = replace(plan.node, job=id)
     handle = JobHandle(id, node.prompt, session.tree.store.notebook, cell_id(node.cell))
-    sample = int(key.rpartition(".")[2]) - 1
     context = replace(
         session.context(node.chain, session.caller(is_job=True), plan.options.yes),
         sender=BackgroundSender(handle, PendingTable(session.journal)),
-        ordinals=Ordinals(sample * _SAMPLES_IN_A_JOB),
+        samples=Samples(sample_number(key), session.samples),
     )
     plan.state.label = " · ".join(filter(None, [plan.state.label, f"job {id}"]))
     plan.state.printed = context.caller.printed
@@ -48,8 +51,19 @@ def launch(session: Session, plan: Plan) -> Job:
     if node.parent and node.parent.job:
         earlier = session.jobs.jobs.get(node.parent.job)
     run = _JobRun(plan, node, session.tree, context, handle, same, earlier)
+    if session.samples.had_key(cancelled_mark(id)) and not plan.task.spec.fresh:
+        session.samples.hold(cancelled_mark(id), Held())
+        run.stays_cancelled = True
     session.tree.add_running_job(node)
-    return session.jobs.add(Job(handle, plan.state, context.caller, node, run.run))
+
+    async def run_and_hold() -> Node:
+        """With no cell id, the same prompt takes up a job that is still running, and does not start a second."""
+        finished = await run.run()
+        if handle.cell is None:
+            hold()
+        return finished
+
+    return session.jobs.add(Job(handle, plan.state, context.caller, node, run_and_hold))
 
 
 def _job_hash(plan: Plan) -> str:
@@ -73,6 +87,7 @@ class _JobRun:
     """The same job as `%jobs` took it up, without its tools."""
     continues: Job | None
     parent: Node | None = None
+    stays_cancelled: bool = False
 
     async def run(self) -> Node:
         finished = None
@@ -86,6 +101,10 @@ class _JobRun:
             self.context.caller.queue.post(partial(self.tree.end_job, self.node, finished))
 
     async def _work(self) -> Outcome:
+        if self.stays_cancelled:
+            self.plan.state.note("You cancelled this job, so it was not started again. --fresh starts it.")
+            self.plan.state.end("cancelled")
+            raise asyncio.CancelledError
         if self.replaces and not self.replaces.future.done():
             await self.replaces.detach()
         self.parent = await self._finished_parent()
@@ -117,7 +136,9 @@ def present(session: Session, job: Job, quiet: bool = False) -> None:
     session.queue.wait(job.handle.accepted, timeout=START_SECONDS)
     if kind == "headless" or job.future.done():
         try:
-            job.turn()
+            job.wait()
+            if job.known_status != "cancelled":  # the user chose that, so Run All goes on
+                job.turn()
         finally:
             if job.future.done():
                 session.frontend.view(job.state, quiet).finish(job.metadata)

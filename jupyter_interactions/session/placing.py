@@ -14,6 +14,7 @@ from ..api.models import EMBEDDED
 from ..conversation.cell_source import Restriction, Statement
 from ..conversation.node import Node, NodeKind
 from ..conversation.parents import Parent, agents_last_job, parent_before_restart, parent_on_chain
+from ..conversation.tasks import is_child_task, last_turn_of_task
 from ..conversation.tree import Tree
 from ..errors import InputError
 from ..jobs.job import Job
@@ -47,14 +48,17 @@ def place(
     tree = session.tree
     chain = options.chain or tree.chain()
     prompt = clip(mask(prompt), 500)
-    restrictions = _restrictions(session, options, chain)
+    in_child = is_child_task(has_cells=session.shell is not None)
+    restrictions = _restrictions(session, options, chain, in_child)
     if not _is_alone(options):
         tree.enter(chain)
-    parent = _choose_parent(session, prompt, options, names, agent, chain)
+    parent = _choose_parent(session, prompt, options, names, agent, chain, in_child)
+    if copies := tree.store.unsaved_splices(parent.node):
+        session.replay(chain).keep(*copies)
     node = Node(
         tree.cell.key,
         chain,
-        _kind(options),
+        _kind(options, in_child),
         parent.node,
         prompt=prompt,
         name=options.out,
@@ -80,10 +84,10 @@ def _is_alone(options: Options) -> bool:
     return options.alone or options.has("map")
 
 
-def _kind(options: Options) -> NodeKind:
+def _kind(options: Options, in_child: bool) -> NodeKind:
     if options.background:
         return "job"
-    if _is_alone(options):
+    if _is_alone(options) or in_child:
         return "alone"
     return "turn"
 
@@ -95,6 +99,7 @@ def _choose_parent(
     names: Mapping[str, Any],
     agent: Subagent | ManagedAgent | None,
     chain: str,
+    in_child: bool,
 ) -> Parent:
     tree = session.tree
     if options.has("after"):
@@ -106,20 +111,22 @@ def _choose_parent(
         return Parent(is_pinned=True)
     if isinstance(agent, ManagedAgent) and (last_job := agents_last_job(tree, chain, agent.id)):
         return last_job
-    parent = parent_on_chain(tree, chain, session.replay(chain).keep)
+    if in_child:
+        return Parent(last_turn_of_task(chain) or tree.parent(chain), is_pinned=True)
+    parent = parent_on_chain(tree, chain)
     if options.background and not (parent.node or options.fresh or tree.cell.above is not None):
         return parent_before_restart(tree, prompt) or parent
     return parent
 
 
-def _restrictions(session: Session, options: Options, chain: str) -> set[Restriction]:
+def _restrictions(session: Session, options: Options, chain: str, in_child: bool) -> set[Restriction]:
     """Those that the notebook's cells put on this prompt. Its own then bind the prompts after it."""
     statement = Statement.of({name: getattr(options, name) for name in TABLE})
     if options.background and options.alone and not options.has("map"):
         # The one way to a job, which the service must store.
         statement = replace(statement, lifts=statement.lifts | {"no_store"})
     restrictions = session.privacy.apply(statement, chain, session.tree.head_cell(chain))
-    if options.background or options.dry_run:
+    if options.background or options.dry_run or in_child:
         statement = statement.without_lifts()
     session.privacy.pass_on(statement, chain)
     return restrictions
@@ -147,12 +154,24 @@ def _check_endpoint(session: Session, options: Options, node: Node) -> None:
     endpoint = Endpoint.choose(session.settings, model)
     if endpoint.kind == "local":  # also where the settings chose it
         session.privacy.note_private_text(["local"])
-    moved = node.before and node.before.endpoint != endpoint.identity
-    if moved and node.parent and node.parent.restored and not (options.model or endpoint.embedded):
+    if not (options.model or endpoint.embedded) and _was_restored_elsewhere(node, endpoint):
         raise InputError(  # the cell that chose the local model may just not have run yet
             f"The conversation so far ran on another endpoint, and this kernel would send it to {model}.\n"
             f"Run the cell that sets the model, or move it on purpose: -m {model}"
         )
+
+
+def _was_restored_elsewhere(node: Node, endpoint: Endpoint) -> bool:
+    """Whether the parent, or a turn that has been put before it since, ran on another endpoint in an earlier kernel."""
+    for earlier in node.ancestors():
+        tip = earlier.tip
+        if earlier.restored and tip and tip.endpoint is None and tip.source.startswith("local"):
+            return True
+        if earlier.restored and tip and tip.endpoint not in (None, endpoint.identity):
+            return True
+        if not earlier.spliced:
+            break
+    return False
 
 
 def find_turn(session: Session, target: Any, names: Mapping[str, Any], *, wait: bool) -> Node:
@@ -191,7 +210,7 @@ def _turn_that_gave(tree: Tree, name: str | None, value: Any) -> Node | None:
 def _turn_named(tree: Tree, name: str) -> Node | None:
     """By a chain's name, an id, or the start of an id."""
     if name in tree.chains():
-        return tree.head(name)
+        return tree.conversation(name)
     known = [node for id, node in tree.store.known.items() if len(name) >= 4 and id.startswith(name)]
     if len(known) == 1:
         return known[0]

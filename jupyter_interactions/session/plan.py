@@ -9,9 +9,11 @@ from ..agents.definitions import Subagent
 from ..agents.managed import ManagedAgent, sandbox_files
 from ..api.endpoint import Endpoint
 from ..api.models import facts_of
+from ..conversation.cells import cell_id
 from ..conversation.node import Node
 from ..conversation.tree import MAIN
 from ..errors import InputError
+from ..journal.replay import Replay
 from ..masking import mask
 from ..options import Options
 from ..steps import Json
@@ -41,6 +43,11 @@ class Plan:
     """Where the attachments that need an upload lie, by hash."""
     skill_folders: set[Path]
     """Those that become readable when it runs."""
+
+    def is_stored(self, replay: Replay) -> bool:
+        """Whether its first request would replay."""
+        request = self.task.first_request(self.node.before)
+        return request is None or replay.holds(request.spec.request_hash(request.previous, request.input))
 
     def first_body(self) -> Json:
         """What would be sent first."""
@@ -75,7 +82,25 @@ def make_plan(
         raise InputError(
             "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
         )
-    return Plan(options, node, task, state, files, toolset.skill_folders())
+    plan = Plan(options, node, task, state, files, toolset.skill_folders())
+    if node.agent and not (spec.fresh or options.new or options.alone or options.has("after")):
+        return _keeping_finished_job(session, plan, node.agent)
+    return plan
+
+
+def _keeping_finished_job(session: Session, plan: Plan, agent: str) -> Plan:
+    """A managed agent's job costs dollars, so it stays while only the conversation above it has changed."""
+    cell, replay = cell_id(plan.node.cell), session.replay(plan.node.chain)
+    if cell is None or plan.is_stored(replay):
+        return plan
+    for earlier in session.tree.store.jobs_of(cell, agent):
+        as_before = replace(plan, node=replace(plan.node, parent=earlier.parent))
+        if as_before.is_stored(replay):
+            plan.state.note(
+                "Stale: the conversation above has changed since this job ran. --fresh runs it again."
+            )
+            return as_before
+    return plan
 
 
 def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:

@@ -11,6 +11,7 @@ from typing import Any
 from ..conversation.cell_source import Restriction
 from ..conversation.cells import CellKey
 from ..errors import InputError
+from ..journal.holdings import variable_mark
 from ..options import Options
 from ..prompts.attachment import LARGEST_TEXT, check_size
 from ..prompts.expand import Expansion, PromptNames, attach_objects, expand, first_reference
@@ -100,6 +101,14 @@ def expand_prompt(
     for item in attachments:
         large_files |= item.files
     state.attachments = [item.listing() for item in attachments]
+    state.variables = [item.variable for item in attachments if item.variable]
+    for word in expansion.unknown:
+        name = re.split(r"\W", word)[0]
+        if session.samples.had_key(variable_mark(name)) and name not in known.names:
+            raise InputError(
+                f"@{name} was a variable when this cell last ran, and is not defined now. Nothing was sent.\n"
+                "Run the cell that defines it; or, to send the word, put it in backticks."
+            )
     if unknown := ", ".join(f"@{word}" for word in expansion.unknown):
         state.note(f"Sent as text, since no variable, file or agent has that name: {clip(unknown, 200)}")
     return expansion

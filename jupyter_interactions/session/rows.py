@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..agents.definitions import Subagent
+from ..conversation.cells import cell_id
 from ..conversation.node import Node
 from ..errors import InputError
 from ..journal.ownership import ROWS
@@ -16,7 +17,7 @@ from ..rows.runner import RowRunner
 from ..rows.table import ITEM, Rows
 from ..rows.task import TableTask
 from ..rows.template import Template
-from ..steps import plural, text_block
+from ..steps import digest, plural, text_block
 from ..turn.costs import dollars
 from ..turn.estimates import Estimator
 from ..turn.spec import RequestSpec
@@ -58,7 +59,14 @@ def table_task(
     runner = RowRunner(requests, answerer, fields, state, state.progress, options.pack or 1)
     estimator = Estimator(ChainMap(files, session.uploads.paths))
     runner.survey(estimator)
-    runner.find_stored(session.replay(ROWS))
+    table_hash = digest(runner.hashes, options.pack)
+    requests.sample = session.cell_run.tables[table_hash] + 1
+    as_of = session.samples.had(requests.key).as_of
+    runner.find_stored(replace(session.replay(ROWS), as_of=as_of))
+    if state.replayed.requests and as_of is None and cell_id(node.cell):
+        state.note(
+            f"{plural(state.replayed.requests, 'answer')} shared with an earlier run over the same rows."
+        )
     count, cost = runner.estimate(estimator)
     if options.dry_run:
         share = f"{count:,} of {plural(rows.count, 'row')}"
@@ -66,7 +74,7 @@ def table_task(
         state.note(f"{share} would be asked, in {sent}, for about {dollars(cost)}.")
     elif cost and not session.settings.offline:
         session.ledger.check(cost)
-    return TableTask(runner, rows, options)
+    return TableTask(runner, rows, options, table_hash, as_of)
 
 
 def _answer_type(toolset: Toolset) -> Any:

@@ -28,8 +28,8 @@ from ..journal.calls import CallLog
 from ..journal.database import Database
 from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
+from ..journal.holdings import Holdings
 from ..journal.ownership import Owner
-from ..journal.pending import PendingTable
 from ..journal.recording import Recording
 from ..journal.replay import Replay
 from ..journal.sent import SentLog
@@ -43,14 +43,15 @@ from ..tools.mcp import McpPool
 from ..tools.workspace import Workspace, project_folders
 from ..turn.budget import Budget
 from ..turn.connections import Connections
-from ..turn.context import CellRun, Ordinals, TurnContext
+from ..turn.context import CellRun, TurnContext
 from ..turn.costs import Ledger
 from ..turn.estimates import Estimator
+from ..turn.samples import CellSamples, Samples
 from ..turn.sending import StreamSender
 from ..turn.uploads import Uploads
 from ..views.frontend import Frontend
 from ..views.output import captured
-from .forks import SharedLog, WorkerOrdinals
+from .forks import SharedLog, WorkerSamples
 from .kept import Kept
 
 T = TypeVar("T")
@@ -85,9 +86,7 @@ class Session:
         self.uploads = Uploads(self.journal)
         self.estimator = Estimator(self.uploads.paths)
         self.approvals = Approvals(folder)
-        self.jobs = JobManager(
-            PendingTable(self.journal), self.loop, lambda: self.context(MAIN, self.caller(is_job=True))
-        )
+        self.jobs = JobManager(self.journal, self.loop, lambda: self.context(MAIN, self.caller(is_job=True)))
         self.cards = JobCards(self.jobs)
         self.mcp = McpPool(self.approvals)
         self._catalogue_reader = CatalogueReader(folder)
@@ -96,7 +95,7 @@ class Session:
         self.errors: dict[CellKey, str] = {}
         """The tracebacks of the cells that failed, by cell, oldest first."""
         self.cell_run = CellRun(self._unique_key(self.tree.cell.key))
-        self.ordinals = Ordinals()
+        self.samples = Samples()
         self._run_name = secrets.token_hex(4)
         self._named: str | None = None
         self._shared: SharedLog | None = None
@@ -114,7 +113,7 @@ class Session:
 
     def begin_cell(self, cell: RunningCell, deleted: Sequence[str] = (), page: Page | None = None) -> None:
         self.queue.apply_posted()
-        self.ordinals, self._run_name = Ordinals(), secrets.token_hex(4)
+        self.samples, self._run_name = self._samples_for(cell, page), secrets.token_hex(4)
         self.tree.begin(cell, deleted)
         self.kept.cells_run.setdefault(cell.key)
         self.cell_run = CellRun(self._unique_key(cell.key), cell.source, partial(self._is_below, cell))
@@ -129,6 +128,14 @@ class Session:
     def end_cell(self, *, succeeded: bool) -> None:
         with suppress(StorageError):
             self.privacy.end_cell(succeeded=succeeded)
+            self.samples.end(succeeded=succeeded)
+
+    def follow_page(self, name: str, cells: Sequence[CellInfo]) -> None:
+        """Take in the page as it was when a cell was run."""
+        with suppress(StorageError):  # it is tried again with the next cell
+            self.name_notebook(name, cells)
+            self.queue.apply_posted()
+            self.tree.follow_page(cells)
 
     def name_notebook(self, name: str, cells: Sequence[CellInfo]) -> None:
         """A name whose file is gone was renamed; one whose file is still there was copied."""
@@ -171,7 +178,7 @@ class Session:
             self.sent,
             self.recording,
             Owner(self.tree.store.notebook, chain),
-            self.settings.offline,
+            self.settings.offline or self.frontend.kind == "notebook",
             self._unsaved,
         )
 
@@ -193,7 +200,7 @@ class Session:
             sender=StreamSender(),
             caller=caller,
             cell=self.cell_run,
-            ordinals=self.ordinals,
+            samples=self.samples,
             approved=approved,
         )
 
@@ -227,7 +234,7 @@ class Session:
         worker.tree, worker.privacy, worker.cell_run = self.tree, self.privacy, self.cell_run
         worker.tree.is_frozen = worker.privacy.is_frozen = True
         worker.tree.store.tables.journal = worker.journal
-        worker.ordinals, worker._run_name = WorkerOrdinals(self._shared, self._run_name), self._run_name
+        worker.samples, worker._run_name = WorkerSamples(self._shared, self._run_name), self._run_name
         return worker
 
     def close(self) -> None:
@@ -258,6 +265,22 @@ class Session:
         """A cell with no id has only a number, which other kernels use too."""
         return cell_id(cell) or f"{stored_cell(cell)} of {self.kept.kernel}"
 
+    def _samples_for(self, cell: RunningCell, page: Page | None) -> CellSamples:
+        store = self.tree.store
+
+        def is_present(other: str) -> bool:
+            if page is None:
+                return self.tree.holds_turns(other)
+            on_page = any(info.id == other and (info.source or info.shown) for info in page.cells)
+            return on_page and (other not in self.tree.runs or self.tree.holds_turns(other))
+
+        def holdings() -> Holdings:
+            return Holdings(self.journal, store.notebook)
+
+        return CellSamples(
+            cell_id(cell.key), holdings, store.is_same_cell, is_present, self.kept.held_without_id
+        )
+
     def _is_below(self, cell: RunningCell, other: str) -> bool:
         """Without the extension, a cell is below those that ran before it first did in this kernel."""
         if cell.above is not None:
@@ -268,6 +291,7 @@ class Session:
     def _move_journal(self, _: object) -> None:
         self.journal.database.close()
         self.journal.database = Database(self.settings.journal_folder(self.folder))
+        self.kept.held_without_id.clear()
         self._rename()
 
     def _rename(self) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..api.models import WEB_MODEL
-from ..errors import ServiceError, ToolError
+from ..errors import AnswerError, ServiceError, ToolError
 from ..questions import Question
 from ..steps import StepDict, output_blocks, text_block, user_input
 from ..turn.loop import run_rounds, run_to_end
@@ -60,6 +60,8 @@ async def _look_up(call: Call, tool: str, prompt: str) -> str:
     except ServiceError as error:
         if error.stops_all:
             raise
+        raise ToolError(str(error).splitlines()[0]) from None
+    except AnswerError as error:
         raise ToolError(str(error).splitlines()[0]) from None
     notes = [note for block in output_blocks(outcome.steps) for note in block.get("annotations") or ()]
     sources = {f"- {note.get('title', '')} {note['url']}": None for note in notes if note.get("url")}

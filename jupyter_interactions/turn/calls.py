@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from ..errors import ToolError
 from ..journal.calls import StoredCall
@@ -28,6 +29,7 @@ async def run_calls(
     replayed: bool,
 ) -> list[StepDict]:
     """All results of a round, in the order of the calls."""
+    context = replace(context, is_delegated=True)
     shown: list[StepDict] = []
     state.rounds.append(shown)
     state.answer = []

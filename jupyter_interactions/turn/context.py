@@ -19,6 +19,7 @@ from .budget import Budget, CostsSeen
 from .connections import Connections
 from .costs import Ledger
 from .estimates import Estimator
+from .samples import Samples
 from .spec import Parser, RequestSpec
 from .state import TurnState
 from .uploads import Uploads
@@ -27,27 +28,6 @@ if TYPE_CHECKING:
     from ..api.client import Client
 
 T = TypeVar("T")
-
-
-class Ordinals:
-    """Numbers identical requests, so that a sampling loop gets distinct answers."""
-
-    def __init__(self, start: int = 0) -> None:
-        self._start = start
-        self._counts: Counter[str] = Counter()
-
-    def next_key(self, request_hash: str) -> str:
-        self._counts[request_hash] += 1
-        return self._last_key(request_hash)
-
-    def give_back(self, key: str) -> None:
-        """After a failure, so that a retry in this cell is the one that replays."""
-        request_hash = key.rpartition(".")[0]
-        if key == self._last_key(request_hash):
-            self._counts[request_hash] -= 1
-
-    def _last_key(self, request_hash: str) -> str:
-        return f"{request_hash}.{self._start + self._counts[request_hash]}"
 
 
 @dataclass
@@ -61,6 +41,10 @@ class CellRun:
     """Whether the cell with that key comes before this one, as far as the kernel knows."""
     costs: dict[tuple[str, bool], CostsSeen] = field(default_factory=dict)
     """By a request's settings, and whether its input is hard to estimate."""
+    tables: Counter[str] = field(default_factory=Counter)
+    """How often each run over rows has been started."""
+    jobs: set[str] = field(default_factory=set)
+    """The ids of the jobs that this run has started or taken up."""
 
 
 class Sender(Protocol):
@@ -89,12 +73,17 @@ class TurnContext:
     sender: Sender
     caller: Caller
     cell: CellRun
-    ordinals: Ordinals
+    samples: Samples
     approved: bool = False
     """`--yes`."""
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Questions from parallel calls queue here."""
     throttle: Throttle | None = None
+    is_delegated: bool = False
+    """Whether a model asked for this work, and not the user. Cells may then share its answers."""
+
+    def next_key(self, request_hash: str) -> str:
+        return self.samples.next_key(request_hash, may_share=self.is_delegated)
 
     async def client(self, endpoint: Endpoint) -> "Client":
         return await self.connections.connect(endpoint, self.caller)

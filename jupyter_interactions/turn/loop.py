@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ..errors import AnswerError, InteractionsError, RoundLimitError, ToolError
 from ..journal.exchange import Exchange
+from ..journal.holdings import Held
 from ..logs import log_traceback, logger
 from ..steps import StepDict, answer_text, clip, open_calls, text_block, user_input
 from .calls import run_calls
@@ -98,8 +99,7 @@ async def run_rounds(
     try:
         return await _rounds(context, spec, tools, previous, input, state)
     except AnswerError as error:
-        is_subagents_limit = isinstance(error, RoundLimitError) and state.parent  # what it had is its report
-        if not is_subagents_limit:
+        if not isinstance(error, RoundLimitError):  # with a higher limit, the turn goes on from those rounds
             context.replay.retire(state.exchanges)  # or every later run would replay the failure
         raise
 
@@ -117,19 +117,21 @@ async def _rounds(
         input = input_before_edits(context, current, tip, input)
     known_hash = spec.first_hash
     while True:
-        key = context.ordinals.next_key(known_hash or current.request_hash(tip, input))
+        key = context.next_key(known_hash or current.request_hash(tip, input))
         tip = current.draft(tip, input, key)
         replayed = await replay_or_send(context, current, tip, state)
         current, known_hash = spec, None
         calls = []
         if tip.status == "requires_action" or not spec.is_managed_agent:
             calls = open_calls(tip.steps)
-        if tip.status == "incomplete" and (calls or spec.parser):
+        if tip.status == "incomplete" and (calls or spec.parser or tip.is_empty):
             raise AnswerError("The answer was cut short before it was usable.\nRaise or remove --max-tokens.")
+        if tip.is_empty:
+            raise AnswerError("The answer is empty.\nRun the cell again to ask again, or reword the prompt.")
         if calls and rounds == spec.max_rounds:
             raise RoundLimitError(
                 f"The model was still calling tools after {rounds} rounds.\n"
-                f"Narrow the task, or allow more: %config Interactions.max_rounds = {rounds * 2}"
+                f"Narrow the task, or go on from here with more: %config Interactions.max_rounds = {rounds * 2}"
             )
         if calls:
             rounds += 1
@@ -158,7 +160,8 @@ async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchang
     replay, offline, key = context.replay, context.settings.offline, draft.key
     assert key
     must_send = spec.fresh or (not offline and context.sender.is_unfinished(key))
-    if not must_send and replay.recall(draft):
+    if not must_send and replay.recall(draft, context.samples.had(key).exchange):
+        context.samples.hold(key, Held(draft.id))
         logger.info("Replayed %s", key)
         state.count_replay(draft.answer_json())
         context.ledger.replayed.add(draft.usage, draft.cost)
@@ -172,8 +175,9 @@ async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchang
             raise replay.explain_miss(draft, spec.fresh, spec.private)
         await context.sender.send(context, spec, draft, state)
     except (InteractionsError, asyncio.CancelledError):
-        context.ordinals.give_back(key)
+        context.samples.give_back(key)
         raise
+    context.samples.hold(key, Held(draft.id))
     replay.keep(draft)
     state.exchanges.append(draft)
     return False

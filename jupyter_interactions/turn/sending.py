@@ -101,7 +101,7 @@ class ModelRequest:
             self.context.replay.keep_strays(self._interaction_ids, self.spec.endpoint.identity)
         draft.environment = accumulator.interaction.get("environment_id") or draft.environment
         draft.created, draft.seconds = round(time.time(), 3), round(time.monotonic() - started, 3)
-        if any(step["type"] in _WEB_STEPS for step in draft.steps):
+        if _comes_from_web(draft):
             draft.expires = draft.created + WEB_SECONDS
         draft.seal()
         logger.info("Answered %s: %s in %.2f s, %s", draft.key, draft.status, draft.seconds, draft.usage)
@@ -266,6 +266,14 @@ async def _stream(request: ModelRequest, client: "Client", body: Json) -> None:
         request.account(before)
         raise
     request.account(before)
+
+
+def _comes_from_web(exchange: Exchange) -> bool:
+    """Whether Google searched or fetched for it. A video at an address is taken not to change."""
+    if any(step["type"] in _WEB_STEPS for step in exchange.steps):
+        return True
+    blocks = [block for step in exchange.input for block in step.get("content") or ()]
+    return any("uri" in block and block["type"] != "video" for block in blocks)
 
 
 def _final_status(accumulator: StreamAccumulator) -> AnswerStatus:

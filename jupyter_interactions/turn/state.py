@@ -12,6 +12,7 @@ from ..steps import Json, StepDict, Usage, answer_text, estimate_tokens
 from .costs import Spend
 
 APPROVAL = "Waiting for approval"
+OUT_OF_DATE = "Out of date: this came from the web over 12 hours ago. --fresh asks again."
 
 Status = Literal[
     "running", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached", "dry run"
@@ -59,6 +60,8 @@ class TurnState:
     label: str = ""
     """The end of the footer: the chain's name, or the job's id."""
     attachments: list[tuple[str, str]] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)
+    """The names of those attachments that are variables."""
     progress: Progress | None = None
     parent: "TurnState | None" = None
     listener: Callable[[], None] = lambda: None
@@ -78,6 +81,7 @@ class TurnState:
     printed: list[str] = field(default_factory=list)
     """What a job's tools printed."""
     notices: list[str] = field(default_factory=list)
+    _passing_notices: list[str] = field(default_factory=list)
 
     # What it cost
     paid: Spend = field(default_factory=Spend)
@@ -117,11 +121,19 @@ class TurnState:
         self.model, self.source = answer["model"], answer["source"]
         self.replayed_from = max(self.replayed_from, answer["created"])
         self.replayed.add(Usage(**answer["usage"]), answer["cost"])
+        if answer.get("expires") and answer["expires"] < time.time():
+            self.root.note(OUT_OF_DATE)
 
     def note(self, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
             self.changed()
+
+    def note_while_running(self, text: str) -> None:
+        """A notice that is no longer true once the turn has ended."""
+        if self.ended is None:
+            self._passing_notices.append(text)
+            self.note(text)
 
     def wait(self, reason: str, seconds: float = 0) -> None:
         """Say what it waits for, and for how long if that is known. An empty reason ends the wait."""
@@ -136,6 +148,7 @@ class TurnState:
     def end(self, status: Status, error: str = "") -> None:
         """`run_to_end` calls this. So does whoever stops a turn from outside, just before, and that status stands."""
         if self.ended is None:
+            self.notices = [text for text in self.notices if text not in self._passing_notices]
             self.status, self.error, self.waiting, self.ended = status, error, None, time.monotonic()
             self.changed()
 

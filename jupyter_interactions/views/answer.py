@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..steps import Json, plural
+from ..steps import Json, parse_json, plural
 from ..turn.state import TurnState
 from . import markup, media
 from .citations import MARK, Sources
@@ -141,7 +141,7 @@ class Answer:
 def _json_bundle(text: str) -> Json:
     """A list of objects as a table, an object indented, and anything else as it came."""
     try:
-        value = json.loads(text)
+        value = parse_json(text)
     except ValueError:
         value = None
     if _is_table(value):

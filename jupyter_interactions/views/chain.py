@@ -4,13 +4,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..conversation.cells import CellInfo, cell_id
+from ..conversation.cells import CellInfo, CellKey, cell_id
 from ..conversation.node import Node
 from ..conversation.tree import Tree
 from ..steps import Json, answer_text, clip, plural, text_in
 from ..turn.costs import Ledger, Spend, dollars
 from . import markup
-from .markdown import neutralise
+from .markdown import for_file
 from .messages import TurnMark, TurnRow
 
 EXPORT_MARK = "jupyter-interactions export"
@@ -21,17 +21,19 @@ MOST_INDENTS = 8
 def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale: set[Node]) -> list[TurnRow]:
     """Every turn in reading order. An earlier version of a turn is indented above the one that replaced it."""
     stale_ids = {node.id for node in stale}
-    live = {node.id: node for node in tree.standing(order) if node.id}
-    live_cells = {node.cell for node in live.values()}
+    standing = [node for node in tree.standing(order) if node.id]
+    live = {node.id for node in standing}
+    live_cells = {node.cell for node in standing}
     rows: list[TurnRow] = []
     for chain in tree.chains():
-        known = tree.store.known | live
+        known = tree.store.known | {node.sealed_id: node for node in standing}
         nodes = {id: node for id, node in known.items() if node.chain == chain and node.kind != "use"}
+        parents = {id: node.parent_id for id, node in nodes.items()}
+        if order is not None:
+            parents = _parents_on_page(nodes, standing)
         head = tree.head(chain, order)
-        trunk: set[str] = set()
-        if head:
-            trunk = {node.sealed_id for node in head.path()}
-        for node, depth in _in_reading_order(nodes, trunk):
+        trunk = _path_to(head, parents)
+        for node, depth in _in_reading_order(nodes, parents, trunk):
             cell_moved_on = node.cell in live_cells and not node.spliced
             marks = _marks(
                 node,
@@ -55,14 +57,46 @@ def tree_rows(tree: Tree, order: Sequence[CellInfo] | None, current: str, stale:
     return rows
 
 
-def _in_reading_order(nodes: dict[str, Node], trunk: set[str]) -> Iterator[tuple[Node, int]]:
-    """Each node of one chain with its depth of indentation. `trunk` is the path to the chain's head."""
+def _parents_on_page(nodes: dict[str, Node], standing: list[Node]) -> dict[str, str | None]:
+    """The turns of the cells on the page, each with the one that it follows there. Earlier versions stand beside it."""
+    parents: dict[str, str | None] = {}
+    before_cell: dict[CellKey, str | None] = {}
+    last = None
+    for node in standing:
+        if node.id in nodes and node.id not in parents:
+            parents[node.sealed_id] = last
+            if node.pinned and (node.parent is None or node.parent_id in parents):
+                parents[node.sealed_id] = node.parent_id
+            before_cell.setdefault(node.cell, parents[node.sealed_id])
+            if node.moves:
+                last = node.id
+    replaced = {
+        id: before_cell[node.cell]
+        for id, node in nodes.items()
+        if node.cell in before_cell and not node.spliced
+    }
+    return replaced | parents
+
+
+def _path_to(head: Node | None, parents: dict[str, str | None]) -> set[str]:
+    path: set[str] = set()
+    id = head and head.id
+    while id and id not in path:
+        path.add(id)
+        id = parents.get(id)
+    return path
+
+
+def _in_reading_order(
+    nodes: dict[str, Node], parents: dict[str, str | None], trunk: set[str]
+) -> Iterator[tuple[Node, int]]:
+    """Each node that `parents` lists, with its depth of indentation. `trunk` is the path to the chain's head."""
     children: dict[str | None, list[Node]] = defaultdict(list)
-    for node in nodes.values():
-        if node.parent and node.parent.id in nodes:
-            children[node.parent.id].append(node)
+    for id, parent in parents.items():
+        if parent in parents:
+            children[parent].append(nodes[id])
         else:
-            children[None].append(node)
+            children[None].append(nodes[id])
     stack = _indented(children[None], 0, trunk)[::-1]  # not recursion: a chain may have thousands of turns
     while stack:
         node, depth = stack.pop()
@@ -187,12 +221,21 @@ def export_json(head: Node) -> str:
 
 def export_markdown(head: Node) -> str:
     parts = [f"<!-- {EXPORT_MARK} -->"]
+    system = None
     for turn in _turns(head):
+        if turn["system"] != system:
+            system = turn["system"]
+            parts += ["## System instruction", markup.fence(system or "", "text")]
         last = turn["requests"][-1]
         who = last["model"]
         if last["source"]:
             who += f" ({last['source']})"
         if last["status"] == "incomplete":
             who += ", cut short"
-        parts += ["## You", neutralise(turn["prompt"]), neutralise(f"## {who}"), neutralise(turn["text"])]
+        parts += [
+            "## You",
+            markup.fence(turn["prompt"], "text"),
+            for_file(f"## {who}"),
+            for_file(turn["text"]),
+        ]
     return "\n\n".join(parts) + "\n"

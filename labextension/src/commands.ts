@@ -98,6 +98,8 @@ function isFaultInCode(output: IOutputModel): boolean {
   return !ours && ename !== 'KeyboardInterrupt';
 }
 
+const regenerating = new WeakSet<object>();
+
 const answered = ({ cell }: ActionTarget) => !!cell && readCell(cell.model).answered;
 
 export const ACTIONS = {
@@ -109,7 +111,9 @@ export const ACTIONS = {
       insertBelow(target.panel, '%%gemini\n');
       const cell = content.activeCell;
       await cell?.ready;
+      await new Promise(requestAnimationFrame); // the palette gives the focus back to the notebook as it closes
       content.mode = 'edit';
+      cell?.editor?.focus();
       cell?.editor?.setCursorPosition({ line: 1, column: 0 });
       await prepare(target);
     },
@@ -118,9 +122,22 @@ export const ACTIONS = {
     label: 'Regenerate Answer',
     enabled: target => answered(target) && target.connection.python && target.cell!.model.trusted,
     run: async ({ panel, connection, cell }) => {
-      connection.fresh.add(cell!.model.id);
-      await NotebookActions.runCells(panel.content, [cell!], panel.sessionContext);
-      connection.fresh.delete(cell!.model.id);
+      const model = cell!.model;
+      if (regenerating.has(model)) {
+        return; // the second click of a double click
+      }
+      const shown = readCell(model).summary[2];
+      regenerating.add(model);
+      connection.fresh.add(model.id);
+      try {
+        const succeeded = await NotebookActions.runCells(panel.content, [cell!], panel.sessionContext);
+        if (!succeeded && shown.length === 1) {
+          connection.choose(model.id, shown[0]!);
+        }
+      } finally {
+        connection.fresh.delete(model.id);
+        regenerating.delete(model);
+      }
     },
   },
   copy: {

@@ -37,6 +37,7 @@ export class KernelConnection {
   readonly fresh = new Set<string>();
 
   private loading: Promise<boolean> | null = null;
+  private readonly wrapped = new WeakSet<Kernel.IKernelConnection>();
   private failed = new Set<string>();
   private inputRequest: KernelMessage.IInputRequestMsg | null = null;
   private readonly resync = new Debouncer(() => this.sync(), 150);
@@ -137,9 +138,13 @@ export class KernelConnection {
     const kernel = this.kernel;
     this.python = false;
     this.reset();
-    if (kernel) {
+    if (kernel && !this.wrapped.has(kernel)) {
+      // A restart can announce the same kernel again.
+      this.wrapped.add(kernel);
       this.wrap(kernel);
       kernel.anyMessage.connect((_, { msg }) => this.noteInputRequest(msg));
+    }
+    if (kernel) {
       this.greet(kernel).catch(() => null); // the kernel may go before it replies
     }
   }

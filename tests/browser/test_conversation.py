@@ -193,3 +193,45 @@ def test_notebook_7(page, folder, environment, server):
         assert said(server.requests[-1]) == ["A", "B"]
         expect(notebook.cell(3)).to_contain_text(STALE)
         expect(notebook.panel().get_by_role("listitem").filter(has_text="stale")).to_have_count(1)
+
+
+def test_regenerate_after_restart_and_run_all_and_on_a_double_click(lab, server, page):
+    numbers = count(1)
+    server.rules.append(lambda request: {"say": f"Take {next(numbers)}"})
+    notebook = lab([LOAD, "%gemini A"])
+    notebook.run_all()
+    notebook.command("notebook:restart-run-all", wait=False)
+    page.get_by_role("button", name="Confirm Kernel Restart").click()
+    expect(notebook.output(1)).to_contain_text("replayed")
+    notebook.press(1, "Regenerate")
+    expect(notebook.output(1)).to_contain_text("Take 2")
+    expect(notebook.cell(1)).to_contain_text("2 of 2")
+    notebook.select(1)
+    notebook.js(
+        "await Promise.all([1, 2].map(() => app.commands.execute('jupyter-interactions:regenerate')))"
+    )
+    expect(notebook.output(1)).to_contain_text("Take 3")
+    assert len(server.requests) == 3
+
+
+def test_a_regenerate_that_fails_leaves_the_answer(lab, server):
+    server.rules += [{"say": "The good one", "times": 1}, {"fault": {"status": 500}, "times": 1}]
+    notebook = lab([LOAD, "%gemini A", "%gemini B"])
+    notebook.run(0, 1)
+    notebook.press(1, "Regenerate")
+    expect(notebook.output(1)).to_contain_text("ServiceError")
+    expect(notebook.output(1)).to_contain_text("The good one")
+    notebook.run(2)
+    assert "The good one" in str(server.requests[-1].history)
+
+
+def test_the_model_sees_the_page_after_an_edit_and_after_a_reload_from_disk(lab, server):
+    notebook = lab([LOAD, "%gemini A", "%gemini B", "%gemini C", "%gemini D"])
+    notebook.run(0, 1, 2, 3)
+    notebook.save()
+    notebook.edit(2, "%gemini B2")
+    notebook.run(2, 4)
+    assert said(server.requests[-1]) == ["A", "B2", "C", "D"]
+    notebook.js("await panel.context.revert()")
+    notebook.run(4)
+    assert said(server.requests[-1]) == ["A", "B", "C", "D"]

@@ -58,3 +58,23 @@ def test_explain_and_fix(lab, server):
     expect(notebook.output(2)).to_contain_text("It divides by zero.")
     until(lambda: notebook.sources() == [LOAD, "1 / 0", "%gemini --fix", "1 / 2"])
     assert "ZeroDivisionError" in str(server.bodies[-1]) and "1 / 0" in str(server.bodies[-1])
+
+
+def test_a_second_press_offers_the_corrected_cell_too(lab, server):
+    server.rules.append({"say": "```python\n1 / 2\n```"})
+    notebook = lab([LOAD, "1 / 0"])
+    notebook.run(0, 1)
+    for presses in (1, 2):
+        notebook.press(1, "Explain and fix")
+        until(lambda presses=presses: notebook.sources().count("1 / 2") == presses)
+
+
+def test_a_prompt_cell_from_the_palette_takes_typing(lab, page):
+    notebook = lab([LOAD])
+    notebook.select(0)
+    notebook.command("apputils:activate-command-palette")
+    page.keyboard.type("Insert Gemini Prompt")
+    page.keyboard.press("Enter")
+    expect(notebook.cell(1).locator(".cm-content")).to_be_focused()
+    page.keyboard.type("max")
+    assert notebook.sources() == [LOAD, "%%gemini\nmax"]

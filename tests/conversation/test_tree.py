@@ -96,9 +96,10 @@ def test_export(nb, server):
     nb.run(
         "%gemini -s Terse Is it?\n%chain export talk.md\n%chain export talk.md\n%chain export 'my talk.json'"
     )
-    assert "Is it?\n\n## gemini-flash-latest (scripted)\n\n**Yes** &lt;img" in (
-        nb.folder / "talk.md"
-    ).read_text("utf-8")
+    assert (
+        "Terse\n```\n\n## You\n\n```text\nIs it?\n```\n\n## gemini-flash-latest (scripted)\n\n**Yes** &lt;img"
+        in (nb.folder / "talk.md").read_text("utf-8")
+    )
     (turn,) = json.loads((nb.folder / "my talk.json").read_bytes())["turns"]
     assert (turn["prompt"], turn["text"], turn["system"]) == ("Is it?", "**Yes** <img src=x>", "Terse")
     (nb.folder / "README.md").write_text("Mine", "utf-8")

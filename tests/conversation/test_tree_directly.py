@@ -30,7 +30,7 @@ class Notebook:
         """Gives the prompts of the history that the model would see."""
         self.tree.begin(RunningCell(cell, above and page(above)), deleted)
         self.tree.enter(chain)
-        parent = self.tree.parent(chain, self.keep)
+        parent = self.tree.parent(chain)
         tip = Exchange(tip_of(parent), [user_input(text_block(prompt))], steps=[model_output("OK")]).seal()
         self.keep(tip)
         self.tree.add(Node(cell, chain, "turn", parent, tip, prompt))
@@ -105,7 +105,7 @@ def test_after_a_restart_the_cells_above_come_from_the_journal(notebook):
 
 
 def test_undo_takes_back_the_last_turn(notebook):
-    notebook.tree.undo(notebook.tree.head(MAIN))
+    notebook.tree.undo(MAIN)
     assert notebook.tree.head(MAIN).prompt == "b"
 
 

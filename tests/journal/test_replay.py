@@ -1,7 +1,6 @@
 import json
 import secrets
 import shutil
-import sqlite3
 
 import pytest
 from harness import NOWHERE, ROOT, TOKEN, said
@@ -41,7 +40,7 @@ def test_fresh_replaces_the_answer_and_its_descendants(nb, server):
 )
 def test_settings_are_in_the_key(nb, server, change):
     for flags in ("", change, "", change):
-        nb.run(f"%gemini --alone {flags} hi")
+        nb.run(f"%gemini --alone {flags} hi", f"cell {flags}")
     assert len(server.bodies) == 2
 
 
@@ -64,17 +63,6 @@ def test_failed_turns_are_not_replayed(nb, server):
     server.rules.insert(0, {"times": 1, "fault": {"kind": "cut"}})
     nb.fails("%gemini hi", "A")
     assert "replayed" not in nb.run("%gemini hi", "A").text and len(server.bodies) == 2
-
-
-def test_a_web_answer_expires(nb, server):
-    server.rules.insert(0, {"steps": [{"type": "google_search_call", "id": "1"}], "say": "News."})
-    nb.run("%gemini news", "A")
-    assert "replayed" in nb.run("%gemini news", "A").text
-    with sqlite3.connect(nb.folder / ".jupyter_interactions/journal.sqlite") as journal:
-        journal.execute(
-            "UPDATE exchanges SET answer = json_set(answer, '$.expires', (answer ->> 'expires') - 12 * 3600)"
-        )
-    assert "replayed" not in nb.run("%gemini news", "A").text
 
 
 def test_a_student_replays_a_recording_and_carries_on(nb, server):

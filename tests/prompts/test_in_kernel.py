@@ -46,7 +46,7 @@ def test_locals_raw_and_dry_run(nb, server):
 
 def test_history_references_and_fix(new_kernel, server):
     kernel = new_kernel()
-    assert "no error to explain" in kernel.fails("%gemini --fix")
+    assert "no error to explain" in kernel.run("%gemini --fix").text
     kernel.run("6 * 7")
     kernel.attempt("def half(n):\n    return n / 0\nhalf(4)")
     kernel.run("%gemini @In[3] @Out[3] @cells")
