@@ -1,6 +1,6 @@
 """A notebook with every kind of turn, on scripted answers.
 
-`tests/fixtures/every-turn-v1` holds the journal, recording and values that commit fbf1b2a made from it. To make
+`tests/fixtures/every-turn-vN` holds the journal of format N, the recording and the values made from it. To make
 such a set from another release, run `python tests/every_turn.py FOLDER` there, as a user who may bind low ports.
 """
 

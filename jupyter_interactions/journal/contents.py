@@ -86,6 +86,10 @@ class Contents:
         sql = "DELETE FROM holdings WHERE exchange IN (SELECT value FROM json_each(?))"
         writes.append((sql, (json.dumps(list(exchanges)),)))
         for turn in turns:
+            sql = (
+                "DELETE FROM holdings WHERE cell = ? AND notebook = ? AND exchange IS NULL AND as_of IS NULL"
+            )
+            writes.append((sql, (turn.cell, turn.owner.notebook)))
             writes.append(("DELETE FROM turns WHERE id = ? AND notebook = ?", (turn.id, turn.owner.notebook)))
         writes += [("DELETE FROM strays WHERE remote = ?", (id,)) for id in strays]
         database = self._journal.database

@@ -1,4 +1,4 @@
-"""What the first release stored still replays. There is no key, and nothing listens at the service's address."""
+"""What each format of the journal stored still replays. There is no key, and nothing listens at the service's address."""
 
 import json
 import shutil
@@ -7,17 +7,21 @@ import every_turn
 import pytest
 from harness import NOWHERE, ROOT
 
-STORED = ROOT / "tests/fixtures/every-turn-v1"
+from jupyter_interactions.journal.database import Database
+from jupyter_interactions.journal.exchanges import Journal
+from jupyter_interactions.journal.holdings import Holdings
 
 
 @pytest.mark.parametrize("store", ["journal", "recording"])
-def test_every_kind_of_turn_replays_with_no_request(nb, home, store):
+@pytest.mark.parametrize("version", [1, 2])
+def test_every_kind_of_turn_replays_with_no_request(nb, home, store, version):
+    stored = ROOT / f"tests/fixtures/every-turn-v{version}"
     every_turn.lay_out(nb.folder, home)
     if store == "journal":
         (nb.folder / ".jupyter_interactions").mkdir()
-        shutil.copy(STORED / "journal.sqlite", nb.folder / ".jupyter_interactions")
+        shutil.copy(stored / "journal.sqlite", nb.folder / ".jupyter_interactions")
     else:
-        shutil.copy(STORED / "recording.jsonl", nb.folder)
+        shutil.copy(stored / "recording.jsonl", nb.folder)
     for _ in range(2):
         nb.restart(GEMINI_API_KEY=None, GOOGLE_GEMINI_BASE_URL=NOWHERE)
         nb.run(every_turn.SET_UP)
@@ -30,4 +34,12 @@ def test_every_kind_of_turn_replays_with_no_request(nb, home, store):
             run = nb.attempt(code, cell, replies=["y", "y"])
             assert "replayed from" in run.text and not run.error, (cell, run.error)
             values[cell] = nb.value("got")
-        assert values == json.loads((STORED / "values.json").read_bytes())
+        assert values == json.loads((stored / "values.json").read_bytes())
+
+
+def test_the_upgrade_gives_each_cell_the_answers_that_it_had(tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/every-turn-v1/journal.sqlite", tmp_path)
+    journal = Journal(Database(tmp_path))
+    held = Holdings(journal, "notebook.ipynb").of_cell("samples", lambda *_: True)
+    journal.database.close()
+    assert sorted(key[-2:] for key in held) == [".1", ".2", ".3"]
