@@ -27,6 +27,8 @@ class OutputMetadata(TypedDict, total=False):
 
     turn: str
     job: str
+    widget: bool
+    """Whether it is one of our widgets, which is of no use once its kernel has gone."""
     private: bool
     """Whether the output must be left out when the notebook is attached to a prompt."""
     skip: list[int]

@@ -9,6 +9,7 @@ from ..steps import Json
 from . import markup
 from .messages import METADATA, Output, OutputMetadata
 
+WIDGET = "application/vnd.jupyter.widget-view+json"
 BLANK: Json = {"text/plain": ""}
 
 
@@ -46,6 +47,8 @@ class Slot:
         self._held: tuple[Json, OutputMetadata | None] | None = None
 
     def put(self, bundle: Json, about: OutputMetadata | None = None) -> None:
+        if WIDGET in bundle:
+            about = {**(about or {}), "widget": True}
         if self._held == (bundle, about):
             return
         is_update = self._held is not None

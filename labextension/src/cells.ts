@@ -10,6 +10,7 @@ export const LOAD = `%load_ext ${NAME}`;
 export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|$)/;
 export const PROMPT_LINE = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent)(?=\s)/m;
 
+const WIDGET = 'application/vnd.jupyter.widget-view+json';
 const MAGIC = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b/m;
 const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain)\b.*/gm;
 const CALLS = /\b(?:ask|ask_async|map_rows)\s*\(/;
@@ -71,10 +72,11 @@ export function outputs(cell: ICodeCellModel): IOutputModel[] {
 
 /** A saved notebook may hold anything under our key. */
 export function ourMetadata(output: { metadata: Record<string, unknown> }): OutputMetadata {
-  const { turn, job, skip } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
+  const { turn, job, skip, widget } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
   return {
     turn: typeof turn === 'string' ? turn : undefined,
     job: typeof job === 'string' ? job : undefined,
+    widget: widget === true,
     skip: Array.isArray(skip) ? [Number(skip[0]) || 0, Number(skip[1]) || 0] : undefined,
   };
 }
@@ -108,4 +110,31 @@ export function finishCard(cell: ICodeCellModel, job: string, record: Output): v
       cell.outputs.set(index, { output_type: 'display_data', data: record.data, metadata: record.metadata });
     }
   });
+}
+
+/** The ids of the widgets of ours that these cells show. A card that version 0.1.0 saved has only its job. */
+export function ownWidgets(cells: ICodeCellModel[]): string[] {
+  return cells.flatMap(cell => outputs(cell).flatMap(output => ownWidget(output) ?? []));
+}
+
+function ownWidget(output: IOutputModel): string | undefined {
+  const { widget, job } = ourMetadata(output);
+  const view = output.data[WIDGET] as { model_id?: string } | undefined;
+  return widget || job ? view?.model_id : undefined;
+}
+
+/** Shows the plain text of widgets that no kernel has any more, in place of an error or a dead button. */
+export function dropWidgets(cells: ICodeCellModel[], ids: string[]): void {
+  for (const cell of cells) {
+    outputs(cell).forEach((output, index) => {
+      if (ids.includes(ownWidget(output) ?? '')) {
+        const data = { 'text/plain': String(output.data['text/plain'] ?? '') };
+        cell.outputs.set(index, {
+          output_type: 'display_data',
+          data,
+          metadata: output.toJSON().metadata ?? {},
+        });
+      }
+    });
+  }
 }

@@ -7,7 +7,15 @@ import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
-import { ourMetadata, codeCells, readCell, finishCard, replaceAnswer } from './cells';
+import {
+  ourMetadata,
+  codeCells,
+  readCell,
+  dropWidgets,
+  finishCard,
+  ownWidgets,
+  replaceAnswer,
+} from './cells';
 import {
   CONTROL,
   EMPTY,
@@ -55,6 +63,7 @@ export class KernelConnection {
     session.kernelChanged.connect(() => this.attach());
     session.statusChanged.connect((_, status) => {
       if (status === 'restarting' || status === 'autorestarting' || status === 'dead') {
+        dropWidgets(this.cells, ownWidgets(this.cells));
         this.reset();
       }
     });
@@ -157,10 +166,25 @@ export class KernelConnection {
     }
     this.python = true;
     this.changed.emit();
+    this.dropDeadWidgets(kernel).catch(() => null);
     const { content } = await kernel.requestCommInfo({ target_name: NAME });
     if (content.status === 'ok' && NAME in content.comms) {
       await this.context.ready;
       this.sync(true);
+    }
+  }
+
+  private async dropDeadWidgets(kernel: Kernel.IKernelConnection): Promise<void> {
+    await this.context.ready;
+    const shown = ownWidgets(this.cells);
+    if (shown.length) {
+      const { content } = await kernel.requestCommInfo({ target_name: 'jupyter.widget' });
+      if (content.status === 'ok') {
+        dropWidgets(
+          this.cells,
+          shown.filter(id => !(id in content.comms)),
+        );
+      }
     }
   }
 

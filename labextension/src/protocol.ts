@@ -31,7 +31,13 @@ export type Request =
   | { kind: 'cancel'; version: number; job: string };
 
 /** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
-export type OutputMetadata = { turn?: string; job?: string; private?: boolean; skip?: [number, number] };
+export type OutputMetadata = {
+  turn?: string;
+  job?: string;
+  private?: boolean;
+  widget?: boolean;
+  skip?: [number, number];
+};
 
 export type Output = { data: Record<string, string>; metadata: { [NAME]?: OutputMetadata } };
 

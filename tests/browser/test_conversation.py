@@ -235,3 +235,21 @@ def test_the_model_sees_the_page_after_an_edit_and_after_a_reload_from_disk(lab,
     notebook.js("await panel.context.revert()")
     notebook.run(4)
     assert said(server.requests[-1]) == ["A", "B", "C", "D"]
+
+
+def test_widgets_whose_kernel_has_gone_give_way_to_their_text(lab, server, gate, folder):
+    server.rules.append({"gate": gate, "say": "The report."})
+    notebook = lab([LOAD, "%gemini -b Slow", "%jobs"])
+    notebook.run_all()
+    expect(notebook.output(1).get_by_role("button", name="Cancel")).to_be_visible()
+    notebook.save()
+    shutil.copy(notebook.path, folder / "reopened.ipynb")
+
+    def shows_text(notebook):
+        expect(notebook.output(1)).to_contain_text("Run this cell again, or `%jobs show")
+        expect(notebook.page.locator(".jupyter-widgets")).to_have_count(0)
+        expect(notebook.page.get_by_text("model not found")).to_have_count(0)
+
+    notebook.restart()
+    shows_text(notebook)
+    shows_text(lab(name="reopened.ipynb"))
