@@ -41,7 +41,7 @@ FEATURES: dict[str, Callable[[int], tuple[str, dict[str, object], str]]] = {
 FORMS: dict[str, Callable[[str, dict[str, object], str], str]] = {
     "cell": lambda flags, _, prompt: f"%%gemini --alone {flags}\n{prompt}",
     "line": lambda flags, _, prompt: f"%gemini --alone {flags} {prompt}",
-    "python": lambda _, options, prompt: f"_ = ask({prompt!r}, alone=True, **{options!r})",
+    "python": lambda _, options, prompt: f"_ = ask({prompt!r}, alone=True, expand=True, **{options!r})",
 }
 
 

@@ -128,7 +128,8 @@ export function dropWidgets(cells: ICodeCellModel[], ids: string[]): void {
   for (const cell of cells) {
     outputs(cell).forEach((output, index) => {
       if (ids.includes(ownWidget(output) ?? '')) {
-        const data = { 'text/plain': String(output.data['text/plain'] ?? '') };
+        const text = output.data['text/plain'];
+        const data = { 'text/plain': typeof text === 'string' ? text : '' };
         cell.outputs.set(index, {
           output_type: 'display_data',
           data,

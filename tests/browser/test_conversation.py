@@ -1,6 +1,8 @@
 """With the extension, the conversation is the cells above."""
 
 import json
+import random
+import re
 import shutil
 import sys
 from itertools import count
@@ -253,3 +255,47 @@ def test_widgets_whose_kernel_has_gone_give_way_to_their_text(lab, server, gate,
     notebook.restart()
     shows_text(notebook)
     shows_text(lab(name="reopened.ipynb"))
+
+
+def test_a_seeded_run_of_changes_always_sends_the_answers_above(lab, server):
+    numbers, chance = count(), random.Random(14)
+    server.rules.append(lambda request: {"say": f"answer-{next(numbers)}-"})
+    notebook = lab([LOAD, "%gemini A", "%gemini B", "%gemini C"])
+    notebook.run_all()
+    notebook.save()
+
+    def shown():
+        outputs = notebook.js(
+            "return panel.content.widgets.map(cell => JSON.stringify(cell.model.outputs.toJSON()))"
+        )
+        return [re.findall(r"answer-\d+-", text)[:1] for text in outputs]
+
+    actions = ["insert", "edit", "move", "duplicate", "regenerate", "previous", "save", "reload"] * 2
+    chance.shuffle(actions)
+    for step, action in enumerate(actions):
+        index = chance.randrange(1, len(notebook.sources()))
+        notebook.select(index)
+        if action == "insert":
+            notebook.insert(index, f"%gemini new {step}")
+            notebook.run(index)
+        elif action == "edit":
+            notebook.edit(index, f"%gemini edited {step}")
+            notebook.run(index)
+        elif action in ("move", "duplicate"):
+            notebook.command(
+                {"move": "notebook:move-cell-down", "duplicate": "notebook:duplicate-below"}[action]
+            )
+        elif action in ("regenerate", "previous"):
+            notebook.command(f"jupyter-interactions:{action}")
+            notebook.js("await panel.sessionContext.session.kernel.requestKernelInfo()")
+        elif action == "save":
+            notebook.save()
+        else:
+            notebook.js("await panel.context.revert()")
+        before = shown()
+        notebook.insert(len(before), f"%gemini probe {step}")
+        notebook.run(len(before))
+        sent = re.findall(r"answer-\d+-", str(server.requests[-1].history))
+        assert sent == [answer for answers in before for answer in answers], (step, action)
+        assert shown()[:-1] == before, (step, action)
+        notebook.command("notebook:delete-cell")
