@@ -88,7 +88,7 @@ class Interactions(Configurable):
         return proposal["value"]
 
     def journal_folder(self, notebook_folder: Path) -> Path:
-        return notebook_folder / Path(self.journal_dir or ".jupyter_interactions").expanduser()
+        return notebook_folder / path_of(self.journal_dir or ".jupyter_interactions")
 
 
 def data_folder() -> Path:
@@ -96,3 +96,8 @@ def data_folder() -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("jupyter-interactions")
+
+
+def path_of(text: str | Path) -> Path:
+    """With `~` expanded. A name such as `~$draft.docx` stays as it is, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111

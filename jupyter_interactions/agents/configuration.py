@@ -67,7 +67,7 @@ class _AboveZero:
     """Pydantic's `Field(gt=0)`, which would import Pydantic even where there is no settings file."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
-        return handler(source) | {"gt": 0}
+        return handler(source) | {"gt": 0, "allow_inf_nan": False}
 
 
 class _RunConfig(TypedDict, total=False):

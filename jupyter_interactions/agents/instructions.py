@@ -8,6 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..errors import ToolError
+from ..settings import path_of
 from ..tools.workspace import Workspace, is_private, project_folders
 from .catalogue import Catalogue
 from .definitions import Skill, Subagent
@@ -88,7 +89,7 @@ def project_section(workspace: Workspace, folder: Path, catalogue: Catalogue) ->
 def _readable(path: Path, workspace: Workspace, *, anywhere: bool) -> Path | None:
     """The real path, if it may be read. A project's file cannot pull in what its tools could not read."""
     with suppress(ToolError, OSError, RuntimeError):
-        real = path.expanduser().resolve()
+        real = path_of(path).resolve()
         inside = real.is_relative_to(workspace.root) and not workspace.is_home
         parts = real.parts
         if inside:
@@ -107,7 +108,7 @@ def _with_imports(file: Path, workspace: Workspace, catalogue: Catalogue, *, by_
         def imported(found: re.Match[str]) -> str:
             if not found[1] or depth >= _DEEPEST_IMPORT:
                 return found[0]
-            other = _readable(path.parent / Path(found[1]).expanduser(), workspace, anywhere=by_user)
+            other = _readable(path.parent / path_of(found[1]), workspace, anywhere=by_user)
             if other is None or other in seen:
                 return found[0]
             return text_of(other, depth + 1)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from ..errors import SetupError
 from ..masking import KEY_NAMES
-from ..settings import Interactions
+from ..settings import Interactions, path_of
 from ..steps import digest
 from ..text_files import decode
 from .models import EMBEDDED
@@ -46,7 +46,7 @@ class Endpoint:
 
     @classmethod
     def _local(cls, settings: Interactions) -> "Endpoint":
-        source = str(Path(settings.local_model).expanduser())
+        source = str(path_of(settings.local_model))
         if not source.endswith(".gguf") or settings.local_url:
             source = name = settings.local_model
         else:
@@ -57,7 +57,7 @@ class Endpoint:
     def _scripted(cls, settings: Interactions) -> "Endpoint":
         source = text = ""
         if settings.script:
-            script = Path(settings.script).expanduser()
+            script = path_of(settings.script)
             source = str(script)
             try:
                 text = _read(script)

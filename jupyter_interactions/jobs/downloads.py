@@ -12,6 +12,7 @@ from ..api.endpoint import Endpoint
 from ..errors import InputError, ServiceError, did_you_mean
 from ..prompts.attachment import check_size
 from ..questions import YES_OR_NO, YES_OR_NO_PROMPT, Question
+from ..settings import path_of
 from ..steps import clip, plural
 from ..threads import Caller
 from ..turn.context import TurnContext
@@ -62,9 +63,9 @@ async def download(context: TurnContext, job: Job, path: str, to: str) -> str:
         )
     check_size(path, sum(inside.values()), LARGEST_DOWNLOAD, "a download", "Fetch a part of it.")
     data = await _in_sandbox(context, job, lambda api, id: api.fetch(id, name))
-    target, own_name, skipped = Path(to).expanduser(), PurePosixPath(name).name, 0
+    target, own_name, skipped = path_of(to), PurePosixPath(name).name, 0
     if name not in inside:
-        folder = Path(to or own_name).expanduser()
+        folder = path_of(to or own_name)
         files, skipped = await asyncio.to_thread(_unpacked, data, name)
     elif to and not target.is_dir() and not to.endswith(("/", "\\")):
         folder, files = target.parent, {target.name: data}

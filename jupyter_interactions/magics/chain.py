@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 
 from ..conversation.cell_source import RESTRICTIONS, Statement
 from ..conversation.node import Node, NodeKind
@@ -15,6 +14,7 @@ from ..line import words
 from ..masking import mask
 from ..session.forgetting import Forgetting
 from ..session.session import Session
+from ..settings import path_of
 from ..steps import clip, plural
 from ..turn.context import TurnContext
 from ..views import chain as views
@@ -100,7 +100,7 @@ def _resume(session: Session) -> None:
 
 
 def _export(session: Session, file: str) -> None:
-    path, head = Path(file).expanduser(), session.tree.conversation(session.tree.chain())
+    path, head = path_of(file), session.tree.conversation(session.tree.chain())
     if path.suffix.lower() not in _EXPORTS:
         raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
     if head is None or head.tip is None:
@@ -122,7 +122,7 @@ def _record(session: Session, file: str) -> None:
         session.kept.recording = None
         say("Recording has stopped.")
         return
-    session.kept.recording = recording = Recording(Path(file).expanduser().absolute())
+    session.kept.recording = recording = Recording(path_of(file).absolute())
     report = f"{file} holds {plural(len(recording.lines), 'answer')}. They replay, and new ones are added."
     if recording.cut_lines:
         report += f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short."

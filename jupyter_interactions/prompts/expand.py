@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, did_you_mean
+from ..settings import path_of
 from ..steps import Json, StepDict, text_block, user_input
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
 from .files import SUFFIXES, attach_file, attach_url
@@ -238,7 +239,7 @@ def _resolve(name: str, known: PromptNames, expansion: Expansion, *, quoted: boo
         expansion.agents[name] = None
     elif _is_meant_as_file(name, quoted=quoted):
         if name not in attachments:
-            path = Path(os.path.expanduser(name))  # noqa: PTH111 (it never raises, whatever the name holds)
+            path = path_of(name)
             attachments[name] = attach_file(name, path, as_file=known.as_files)
     else:
         return False

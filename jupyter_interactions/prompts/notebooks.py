@@ -18,7 +18,7 @@ _LISTS_PROMPTS = re.compile(r"^\s*%(?:chain|jobs|hist\w*)\b", re.MULTILINE)
 _LONGEST_OUTPUT = 2000
 
 known_private_cells: Callable[[], set[str]] = set
-"""The ids of the cells that ran under a restriction. The kernel's runtime sets it."""
+"""The ids of the cells that ran under a restriction. The session sets it."""
 
 
 def notebook_text(notebook: Json) -> str:

@@ -13,6 +13,7 @@ from ..prompts.files import SUFFIXES, attach_url
 from ..prompts.lookup import follow
 from ..prompts.objects import encode
 from ..prompts.tables import is_missing
+from ..settings import path_of
 from ..steps import Json, clip, text_block
 from .table import Rows
 
@@ -90,7 +91,7 @@ class Template:
                 raise InputError(f"Not sent: {clip(value, 60)!r} is not the path or address of a file.")
             if _URL.fullmatch(value):
                 return Attachment(name, attach_url(value).blocks or [text_block(value)], "")
-            value = Path(value).expanduser()
+            value = path_of(value)
         if isinstance(value, Path):
             if not (self._folder / value).exists():
                 raise InputError(f"Not sent: there is no file {value}.")

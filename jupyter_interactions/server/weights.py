@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import SetupError, missing_extra
+from ..settings import path_of
 from ..steps import clip
 
 _HUB_ID = re.compile(r"([\w.-]+/[\w.-]+)(?::([\w.-]+))?")
@@ -17,7 +18,7 @@ def fetch_model(name: str) -> Path:
     """A GGUF file's path, or `owner/repo[:QUANT]` on Hugging Face, which is downloaded once."""
     if find_spec("xllamacpp") is None:
         raise missing_extra("The embedded local model", "local")
-    path = Path(name).expanduser()
+    path = path_of(name)
     if path.is_file():
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":

@@ -16,6 +16,7 @@ from typing_extensions import TypedDict
 
 from ..errors import ConsentError, SetupError, ToolError, missing_extra
 from ..questions import Question
+from ..settings import path_of
 from ..steps import Json, clip, digest, text_in
 from ..turn.context import TurnContext
 from ..turn.state import TurnState
@@ -146,7 +147,7 @@ class _Session:
                 command=with_variables(config["command"]),
                 args=list(map(with_variables, config.get("args", ()))),
                 env=env,  # the SDK adds only a few harmless variables, so the API key stays here
-                cwd=self.server.folder / Path(with_variables(config.get("cwd", "."))).expanduser(),
+                cwd=self.server.folder / path_of(with_variables(config.get("cwd", "."))),
             )
             transport = stdio_client(parameters, log)  # type: ignore[arg-type]
         elif not url:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import ToolError
+from ..settings import path_of
 from ..text_files import decode
 
 ALWAYS_SKIPPED = ("node_modules", ".ipynb_checkpoints", "__pycache__", ".venv")
@@ -71,7 +72,7 @@ class Workspace:
     def resolve(self, given: str, *, writing: bool = False) -> Path:
         """The real path. Raises `ToolError` if it is out of bounds."""
         try:
-            named = self.root / Path(given or ".").expanduser()
+            named = self.root / path_of(given or ".")
             path = named.resolve()
         except (OSError, ValueError, RuntimeError):
             raise ToolError(f"{given!r} is not a usable path.") from None

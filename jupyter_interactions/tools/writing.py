@@ -12,6 +12,7 @@ from typing import Literal
 from ..errors import InputError, ToolError
 from ..prompts.attachment import LARGEST_TEXT, check_size
 from ..questions import Question
+from ..settings import path_of
 from ..text_files import TextFile, decode
 from ..turn.tool import Call, KeepEarlierResult
 from .approval import refuse_mask
@@ -81,7 +82,7 @@ class WritingTools(FileTools):
     ) -> str:
         """Only an edit that was made elsewhere, and never in this folder, is offered."""
         assert call.earlier
-        name = self.workspace.name((self.workspace.root / Path(file_path).expanduser()).resolve())
+        name = self.workspace.name((self.workspace.root / path_of(file_path)).resolve())
         was_made = call.earlier.gave(call.result(f"{verb} {name}."))
         if not was_made or self.approvals.recall("made", call.id, call.arguments):
             if was_made or call.was_denied:

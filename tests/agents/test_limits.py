@@ -54,3 +54,10 @@ def test_core_allows_nothing_else_and_a_servers_tool_can_be_excluded(nb, server,
     settings(home, mcpServers=sums, tools={"core": ["glob"], "exclude": ["mcp_sums_environment"]})
     nb.run("%agent a")
     assert sorted(declared(server.bodies[0])) == ["glob", "mcp_sums_add"]
+
+
+def test_an_endless_limit_names_its_key(nb):
+    (nb.folder / ".gemini").mkdir()
+    settings = '{"agents": {"overrides": {"generalist": {"runConfig": {"maxTurns": Infinity}}}}}'
+    (nb.folder / ".gemini/settings.json").write_text(settings)
+    assert "maxTurns" in nb.fails("%agent Go")

@@ -26,3 +26,9 @@ def test_a_waiting_jobs_file_that_changed_is_not_sent(nb, server, gate):
     write(nb.folder, {"data.txt": "now"})
     gate.set()
     assert "data.txt changed" in nb.fails("job.result()")
+
+
+def test_a_file_whose_name_starts_with_a_tilde_is_a_row_like_any_other(nb, server):
+    (nb.folder / "~$draft.txt").write_text("Words")
+    nb.run("%gemini --map ['~$draft.txt'] Read @item")
+    assert "Words" in str(server.bodies[-1])
