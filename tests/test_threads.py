@@ -6,9 +6,10 @@ import threading
 import pytest
 from harness import call, said
 
+from jupyter_interactions.background_loop import BackgroundLoop, all_of
 from jupyter_interactions.errors import InputError, Interrupted, ToolError
+from jupyter_interactions.kernel_queue import Caller, KernelQueue
 from jupyter_interactions.questions import Question
-from jupyter_interactions.threads import BackgroundLoop, Caller, KernelQueue, all_of
 
 QUESTION = Question("The model", "wants to:", "act")
 

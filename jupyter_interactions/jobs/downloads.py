@@ -10,11 +10,11 @@ from typing import TypeVar
 from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint
 from ..errors import InputError, ServiceError, did_you_mean
+from ..kernel_queue import Caller
 from ..prompts.attachment import check_size
 from ..questions import YES_OR_NO, YES_OR_NO_PROMPT, Question
 from ..settings import path_of
 from ..steps import clip, plural
-from ..threads import Caller
 from ..turn.context import TurnContext
 from .job import Job
 from .sandbox import expired

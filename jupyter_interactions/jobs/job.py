@@ -6,8 +6,8 @@ from typing import Any
 
 from ..conversation.node import Node
 from ..errors import Interrupted, JobError
+from ..kernel_queue import Caller
 from ..steps import clip
-from ..threads import Caller
 from ..turn.result import Turn
 from ..turn.state import Status, TurnState
 from ..views.messages import OutputMetadata

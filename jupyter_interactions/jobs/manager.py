@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 
+from ..background_loop import BackgroundLoop
 from ..errors import InteractionsError
 from ..journal.exchanges import Journal
 from ..journal.holdings import Held, Holdings, cancelled_mark
 from ..journal.pending import Pending, PendingTable
-from ..threads import BackgroundLoop
 from ..turn.context import TurnContext
 from .job import CANCELLED, Job
 from .orphans import cancel_orphan, follow_orphan

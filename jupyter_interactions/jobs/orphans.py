@@ -4,10 +4,10 @@ import time
 from dataclasses import replace
 
 from ..api.endpoint import Endpoint
+from ..background_loop import all_of
 from ..errors import JobError, ServiceError
 from ..journal.pending import Pending, PendingTable
 from ..steps import answer_text
-from ..threads import all_of
 from ..turn.context import TurnContext
 from ..turn.loop import Outcome, replay_or_send, run_to_end
 from ..turn.spec import RequestSpec

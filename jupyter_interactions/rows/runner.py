@@ -10,11 +10,11 @@ from functools import partial
 from typing import Any
 
 from ..api.throttle import Throttle
+from ..background_loop import all_of
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
 from ..journal.replay import Replay
 from ..logs import logger
 from ..steps import Json, Usage, answer_text, clip, open_calls, user_input
-from ..threads import all_of
 from ..turn.context import TurnContext
 from ..turn.costs import budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate

@@ -10,10 +10,10 @@ from ..conversation.tasks import note_turn_of_task
 from ..errors import InputError
 from ..jobs.job import Job
 from ..journal.holdings import Held, variable_mark
+from ..kernel_queue import Caller, tools_caller
 from ..options import Options
 from ..prompts.typed import code_blocks
 from ..rows.task import TableTask
-from ..threads import Caller, tools_caller
 from ..turn.loop import Outcome, run_to_end
 from ..turn.result import Turn
 from ..views.dry_run import dry_run_bundle

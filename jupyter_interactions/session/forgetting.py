@@ -11,12 +11,12 @@ from pathlib import Path
 from ..api.endpoint import Endpoint
 from ..api.models import EMBEDDED
 from ..api.retry import with_retries
+from ..background_loop import all_of
 from ..errors import InputError, InteractionsError, ServiceError, did_you_mean
 from ..journal.contents import Contents, ListedTurn
 from ..journal.ownership import ROWS, Owner, is_unnamed
 from ..journal.sent import SentInteraction
 from ..steps import Json, clip, plural
-from ..threads import all_of
 from ..turn.context import TurnContext
 
 UNCLAIMED = "--unclaimed"

@@ -13,6 +13,7 @@ from ..agents.catalogue import Catalogue, CatalogueReader
 from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint, keys_in_files
 from ..api.models import MANAGED_AGENTS
+from ..background_loop import BackgroundLoop
 from ..conversation.cell_source import statements_in
 from ..conversation.cells import CellInfo, CellKey, RunningCell, cell_id
 from ..conversation.node import stored_cell
@@ -33,11 +34,11 @@ from ..journal.ownership import Owner
 from ..journal.recording import Recording
 from ..journal.replay import Replay
 from ..journal.sent import SentLog
+from ..kernel_queue import Caller, KernelQueue
 from ..masking import remember_key
 from ..prompts import notebooks
 from ..prompts.history import describe_error
 from ..settings import Interactions
-from ..threads import BackgroundLoop, Caller, KernelQueue
 from ..tools.approval import Approvals
 from ..tools.mcp import McpPool
 from ..tools.workspace import Workspace, project_folders

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from ..background_loop import all_of
 from ..errors import ToolError
 from ..journal.calls import StoredCall
 from ..journal.exchange import NOT_KEPT, Exchange
 from ..journal.recording import short_digest
 from ..masking import mask
 from ..steps import StepDict
-from ..threads import all_of
 from .context import TurnContext
 from .later_edits import left_by_later_edit
 from .spec import RequestSpec

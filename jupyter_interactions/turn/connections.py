@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..api.endpoint import NO_KEY, Endpoint, find_key
 from ..errors import SetupError
-from ..threads import Caller
+from ..kernel_queue import Caller
 
 if TYPE_CHECKING:
     from ..api.client import Client

@@ -13,8 +13,8 @@ from ..api.throttle import Throttle
 from ..errors import OfflineError
 from ..journal.exchange import Exchange
 from ..journal.replay import Replay
+from ..kernel_queue import Caller
 from ..settings import Interactions
-from ..threads import Caller
 from .budget import Budget, CostsSeen
 from .connections import Connections
 from .costs import Ledger
