@@ -12,7 +12,7 @@ def run(bench: Bench) -> None:
         alone = median(40, lambda _: timed(kernel, "1")[0])
         threads = kernel.value(THREADS)
         order = {
-            "version": 1,
+            "version": 2,
             "notebook": "jobs.ipynb",
             "cells": [["a", "", []]],
         }  # so the side panel is fed too

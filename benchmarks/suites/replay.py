@@ -61,7 +61,7 @@ def run(bench: Bench) -> None:
             )
 
     folder, cells = bench.folder(), [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
-    order = {"jupyter_interactions": {"version": 1, "notebook": "long.ipynb", "cells": cells}}
+    order = {"jupyter_interactions": {"version": 2, "notebook": "long.ipynb", "cells": cells}}
     for state in ("live", "replayed"):
         with bench.kernel(folder=folder) as kernel:
             times = [timed(kernel, code, cell=id, **order)[0] for id, code, _ in cells]

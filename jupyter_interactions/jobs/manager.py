@@ -40,6 +40,21 @@ class JobManager:
             return self.add(follow_orphan(self._new_context(), requests))
         return self.jobs[id]
 
+    def follow_quietly(self, id: str, on_end: Callable[[Job], None]) -> None:
+        """Follow an earlier kernel's job that nobody asked for. If it cannot be reached, it stays as it was."""
+
+        def end(job: Job) -> None:
+            if self.jobs.get(id) is not job or job.handle.detached:
+                return
+            if id in self.orphans():
+                del self.jobs[id]
+                self.on_change()
+            else:
+                on_end(job)
+
+        job = self.get(id)
+        job.future.add_done_callback(lambda _: end(job))
+
     def ids(self) -> set[str]:
         return {*self.jobs, *self.orphans()}
 

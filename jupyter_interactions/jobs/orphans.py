@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from ..api.endpoint import Endpoint
 from ..background_loop import all_of
+from ..conversation.node import Node
+from ..conversation.store import NodeStore
 from ..errors import JobError, ServiceError
 from ..journal.pending import Pending, PendingTable
 from ..steps import answer_text
@@ -43,9 +45,34 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
         return Outcome(last, answer_text(last.steps), last.status == "incomplete")
 
     async def run() -> None:
-        await run_to_end(context, state, follow_all())
+        outcome = await run_to_end(context, state, follow_all())
+        _store_turn(NodeStore(journal, first.notebook), first, replay.owner.chain, outcome)
 
     return Job(handle, state, context.caller, None, run)
+
+
+def _store_turn(store: NodeStore, pending: Pending, chain: str, outcome: Outcome) -> None:
+    """So that `%jobs show` and a saved card find it in any later kernel."""
+    assert outcome.tip
+    parent = None
+    if pending.parent:
+        parent = store.load(pending.parent)
+    node = Node(
+        pending.cell or 0,
+        chain,
+        "job",
+        parent,
+        outcome.tip,
+        prompt=pending.prompt,
+        pinned=True,
+        agent=pending.settings.get("agent"),
+        job=pending.job,
+        planning=pending.settings.get("agent_config", {}).get("collaborative_planning", False),
+        exchanges=[outcome.tip.id],
+        tokens=outcome.tip.usage.total,
+        cost=outcome.tip.cost,
+    )
+    store.save_job(node.sealed())
 
 
 async def cancel_orphan(context: TurnContext, requests: list[Pending]) -> str:

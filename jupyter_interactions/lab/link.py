@@ -27,10 +27,12 @@ class Cells(Protocol):
 class ExtensionLink:
     """Takes the page's requests, and starts the panel's reports when a page first speaks."""
 
-    def __init__(self, kernel: Any, cells: Cells) -> None:
+    def __init__(self, kernel: Any, cells: Cells, *, is_loaded: bool) -> None:
+        """`is_loaded` says whether the magics are."""
         import comm
 
         self._kernel, self._cells = kernel, cells
+        self._is_loaded = is_loaded
         self._panel: PanelReporter | None = None
         # A comm with a fixed id and no opening: any page can join at any time, and other clients see nothing.
         self._comm = comm.create_comm(target_name=NAME, comm_id=NAME, primary=False)
@@ -59,7 +61,7 @@ class ExtensionLink:
         self._comm.close()
 
     def _send(self, message: ToPage) -> None:
-        self._comm.send({"version": VERSION, **message})
+        self._comm.send({"version": VERSION, "loaded": self._is_loaded, **message})
 
     def _receive(self, message: dict[str, Any]) -> None:
         request = message["content"]["data"]

@@ -9,6 +9,7 @@ from ..conversation.cells import CellInfo
 from ..conversation.restoring import state_of
 from ..conversation.tree import MAIN, Tree
 from ..errors import InteractionsError
+from ..jobs.job import Job
 from ..logs import log_traceback
 from ..session.agent_names import roster
 from ..session.session import Session
@@ -56,12 +57,16 @@ class PanelReporter:
         self._take_snapshot()
 
     def resend(self, page: NotebookCells, cards: list[str]) -> None:
-        """All of the state, and the records of the jobs that ended while no page was there."""
+        """All of the state, and the records of the jobs that ended while no page or no kernel was there."""
+        jobs = self._session.jobs
+        unfinished = jobs.orphans()
         for id in cards:
-            job, store = self._session.jobs.jobs.get(id), self._session.tree.store
-            if job and job.future.done():
-                self._send_record(id, job.state, job.metadata)
-            elif job is None and id and (node := store.finished_job(id)):
+            job = jobs.jobs.get(id)
+            if id in unfinished:
+                jobs.follow_quietly(id, self._send_ending)
+            elif job and job.future.done():
+                self._send_ending(job)
+            elif job is None and id and (node := self._session.tree.store.finished_job(id)):
                 self._send_record(id, state_of(node), {"job": id, "turn": node.sealed_id})
         self._sent = {}
         self.follow(page, busy=self._busy)
@@ -71,6 +76,9 @@ class PanelReporter:
 
     def cancel(self, id: str) -> None:
         self._session.jobs.cancel_soon(id, lambda text: self._send({"kind": "problem", "text": text}))
+
+    def _send_ending(self, job: Job) -> None:
+        self._send_record(job.id, job.state, job.metadata)
 
     def _send_record(self, job: str, state: TurnState, metadata: OutputMetadata) -> None:
         self._send({"kind": "record", "job": job, "output": as_output(*card_record(state, metadata))})

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ..conversation.cells import CellInfo
     from ..views.messages import Output
 
-VERSION = 1
+VERSION = 2
 NAME = "jupyter_interactions"
 """The comm's id and target, and our key in a request's metadata."""
 CONTROL = "jupyter_interactions_request"

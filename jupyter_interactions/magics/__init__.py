@@ -3,21 +3,36 @@
 import atexit
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from ..errors import InteractionsError
 
 if TYPE_CHECKING:
     from ..session.session import Session
 
 _ATTRIBUTE = "_jupyter_interactions"
+_PREVIEW = "_jupyter_interactions_preview"
 
 
 def load_ipython_extension(shell: Any) -> None:
     from .extension import Extension
 
+    if preview := vars(shell).pop(_PREVIEW, None):
+        preview.close()
     if not hasattr(shell, _ATTRIBUTE):
         setattr(shell, _ATTRIBUTE, Extension(shell))
+
+
+def start_preview(shell: Any) -> None:
+    """The JupyterLab extension calls this in a new kernel."""
+    from .preview import Preview
+
+    if not (hasattr(shell, _ATTRIBUTE) or hasattr(shell, _PREVIEW)):
+        with suppress(InteractionsError):  # `%load_ext` meets the same fault, and reports it
+            setattr(shell, _PREVIEW, Preview(shell))
 
 
 def unload_ipython_extension(shell: Any) -> None:

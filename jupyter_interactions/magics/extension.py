@@ -49,7 +49,7 @@ class Extension:
 
         link = None
         if hasattr(shell, "kernel"):
-            link = ExtensionLink(shell.kernel, cells)
+            link = ExtensionLink(shell.kernel, cells, is_loaded=True)
             undo.callback(link.close)
         if cells.request().get("content", {}).get("silent"):  # the JupyterLab extension loads us with no cell
             warm_up.idle()

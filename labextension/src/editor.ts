@@ -94,6 +94,24 @@ export function promptEditing(languages: IEditorLanguageRegistry, complete: () =
   return [mode.of([]), follow];
 }
 
+/** An Enter after a name that is already whole starts a new line. The completer would take it, and add nothing. */
+export function passEnterOn(event: KeyboardEvent): void {
+  const editor = event.key === 'Enter' && (event.target as Element).closest<HTMLElement>('.cm-editor');
+  const view = editor && EditorView.findFromDOM(editor);
+  const offered = document.querySelector(
+    '.jp-Completer:not(.lm-mod-hidden) .jp-Completer-item.jp-mod-active',
+  );
+  const name = offered?.getAttribute('data-value');
+  if (view && name?.startsWith('@')) {
+    const { head } = view.state.selection.main;
+    if (view.state.sliceDoc(Math.max(0, head - name.length), head) === name) {
+      event.target!.dispatchEvent(
+        new KeyboardEvent('keydown', { key: 'Escape', keyCode: 27, cancelable: true }),
+      );
+    }
+  }
+}
+
 const quietened = new WeakSet<CodeEditor.IEditor>();
 
 /** JupyterLab also completes from a cell's own tokens. In prose those are noise, and they misplace the kernel's. */

@@ -15,7 +15,7 @@ import { IStatusBar } from '@jupyterlab/statusbar';
 import { addApprovalButtons } from './approval';
 import { addAnswerToolbars } from './answer-toolbar';
 import { ACTIONS, addCommands, PREFIX } from './commands';
-import { hideProseTokens, promptEditing } from './editor';
+import { hideProseTokens, passEnterOn, promptEditing } from './editor';
 import { addJobCount, watchJobs } from './jobs';
 import { KernelConnection } from './kernel-connection';
 import { createPanel } from './panel';
@@ -68,6 +68,7 @@ function activate(
   notebooks.activeCellChanged.connect(
     (_, cell) => void cell?.ready.then(() => cell.editor && hideProseTokens(cell.editor)),
   );
+  window.addEventListener('keydown', passEnterOn, true);
   extensions.addExtension({
     name: `${PREFIX}prompts`,
     factory: ({ model }) =>

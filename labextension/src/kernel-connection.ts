@@ -32,12 +32,17 @@ import {
 } from './protocol';
 
 const LOAD = `get_ipython().extension_manager.load_extension("${NAME}")`;
+const PREVIEW =
+  `__import__("importlib.util").util.find_spec("${NAME}") and ` +
+  `__import__("${NAME}.magics").magics.start_preview(get_ipython())`;
 const connections = new WeakMap<NotebookPanel['context'], KernelConnection>();
 
 export class KernelConnection {
   state: State = EMPTY;
-  /** The version of the protocol that the kernel speaks, once it has loaded the magics. */
+  /** The version of the protocol that the kernel speaks, once it has spoken. */
   speaks: number | null = null;
+  /** Whether the kernel has loaded the magics. */
+  loaded = false;
   python = false;
   readonly changed = new Signal<this, void>(this);
   readonly jobEnded = new Signal<this, JobRow>(this);
@@ -49,6 +54,8 @@ export class KernelConnection {
   private failed = new Set<string>();
   private inputRequest: KernelMessage.IInputRequestMsg | null = null;
   private readonly resync = new Debouncer(() => this.sync(), 150);
+  private previewed = false;
+  private readonly whenIdle = new Debouncer(() => this.preview(), 400);
 
   /** Two views of one notebook share a connection. */
   static of(panel: NotebookPanel): KernelConnection {
@@ -65,13 +72,19 @@ export class KernelConnection {
       if (status === 'restarting' || status === 'autorestarting' || status === 'dead') {
         dropWidgets(this.cells, ownWidgets(this.cells));
         this.reset();
+        this.previewed = false;
+      } else if (status === 'idle') {
+        this.previewSoon();
       }
     });
     session.connectionStatusChanged.connect((_, status) => status === 'connected' && resync());
     session.iopubMessage.connect((_, message) => this.hear(message));
     context.model.cells.changed.connect(resync);
     context.pathChanged.connect(resync);
-    context.disposed.connect(() => this.resync.dispose());
+    context.disposed.connect(() => {
+      this.resync.dispose();
+      this.whenIdle.dispose();
+    });
     this.attach();
   }
 
@@ -100,8 +113,8 @@ export class KernelConnection {
   /** Loads the magics in the kernel if need be. False if they are not installed there. */
   load(): Promise<boolean> {
     const kernel = this.kernel;
-    if (this.speaks !== null || !kernel || !this.python) {
-      return Promise.resolve(this.speaks !== null);
+    if (this.loaded || !kernel || !this.python) {
+      return Promise.resolve(this.loaded);
     }
     const request = { code: LOAD, silent: true, store_history: false };
     this.loading ??= kernel
@@ -114,7 +127,7 @@ export class KernelConnection {
 
   /** Loads them without being asked only where the notebook itself does. */
   async loadIfDeclared(): Promise<void> {
-    if (this.speaks === null && this.cells.some(cell => readCell(cell).loads)) {
+    if (!this.loaded && this.cells.some(cell => readCell(cell).loads)) {
       await this.load();
     }
   }
@@ -139,13 +152,14 @@ export class KernelConnection {
   private reset(): void {
     this.state = EMPTY;
     this.speaks = this.loading = null;
+    this.loaded = false;
     this.failed.clear();
     this.changed.emit();
   }
 
   private attach(): void {
     const kernel = this.kernel;
-    this.python = false;
+    this.python = this.previewed = false;
     this.reset();
     if (kernel && !this.wrapped.has(kernel)) {
       // A restart can announce the same kernel again.
@@ -171,6 +185,27 @@ export class KernelConnection {
     if (content.status === 'ok' && NAME in content.comms) {
       await this.context.ready;
       this.sync(true);
+    }
+    await this.context.ready;
+    this.previewSoon();
+  }
+
+  private previewSoon(): void {
+    if (!this.previewed) {
+      this.whenIdle.invoke().catch(() => null);
+    }
+  }
+
+  /** A notebook that shows answers or jobs gets its marks and reports from a new kernel before any cell has run. */
+  private preview(): void {
+    const kernel = this.kernel;
+    if (!this.python || !this.context.isReady || kernel?.status !== 'idle') {
+      return;
+    }
+    this.previewed = true;
+    if (this.speaks === null && this.cells.map(readCell).some(cell => cell.answered || cell.cards.length)) {
+      const request = { code: PREVIEW, silent: true, store_history: false };
+      kernel.requestExecute(request, true, { [NAME]: this.notebookCells() }).done.catch(() => null);
     }
   }
 
@@ -229,7 +264,7 @@ export class KernelConnection {
   }
 
   private noteFailure(cell: string): void {
-    this.failed = new Set([...(this.ready ? this.failed : []), cell]);
+    this.failed = new Set([...(this.loaded ? this.failed : []), cell]);
     this.changed.emit();
   }
 
@@ -267,7 +302,9 @@ export class KernelConnection {
     if (KernelMessage.isCommMsgMsg(message) && message.content.comm_id === NAME) {
       this.receive(message.content.data as unknown as Message);
     } else if (KernelMessage.isCommCloseMsg(message) && message.content.comm_id === NAME) {
+      const failed = this.loaded ? [] : [...this.failed]; // the magics take over the last error as they load
       this.reset();
+      this.failed = new Set(failed);
     } else if (KernelMessage.isUpdateDisplayDataMsg(message)) {
       // After a reload, JupyterLab no longer knows which output an update is for.
       const { job, skip } = ourMetadata(message.content);
@@ -280,6 +317,7 @@ export class KernelConnection {
   private receive(message: Message): void {
     const first = this.speaks === null;
     this.speaks = message.version;
+    this.loaded = message.loaded ?? true;
     if (this.ready) {
       this.act(message);
     }

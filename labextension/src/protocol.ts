@@ -1,6 +1,6 @@
 /** All that passes between the page and the kernel. Its other half is `lab/protocol.py` and `views/messages.py`. */
 
-export const VERSION = 1;
+export const VERSION = 2;
 
 /** The comm's id and target, and our key in the metadata of requests and outputs. */
 export const NAME = 'jupyter_interactions';
@@ -92,7 +92,8 @@ export interface State {
   spending: { spent: number; budget: number | null; lines: string[] };
 }
 
-export type Message = { version: number } & (
+/** `loaded` is false while the kernel only serves the page, and has not loaded the magics. */
+export type Message = { version: number; loaded?: boolean } & (
   | { kind: 'hello' }
   | { kind: 'state'; changes: Partial<State> }
   | { kind: 'record'; job: string; output: Output }

@@ -299,3 +299,43 @@ def test_a_seeded_run_of_changes_always_sends_the_answers_above(lab, server):
         assert sent == [answer for answers in before for answer in answers], (step, action)
         assert shown()[:-1] == before, (step, action)
         notebook.command("notebook:delete-cell")
+
+
+def test_marks_and_arrows_return_after_a_restart_with_no_cell_run(lab, server):
+    numbers = count(1)
+    server.rules.append(lambda request: {"say": f"Take {next(numbers)}"})
+    set_up = "import os; os.environ['JUPYTER_INTERACTIONS_SEED'] = '7'"
+    notebook = lab([set_up, LOAD, "%gemini -o got A", "%gemini B", "got"])
+    notebook.run(0, 1, 2, 3)
+    notebook.press(2, "Regenerate")
+    expect(notebook.cell(3)).to_contain_text(STALE)
+    notebook.restart()
+    expect(notebook.cell(3)).to_contain_text(STALE)
+    notebook.press(2, "Show Previous Answer")
+    expect(notebook.cell(3)).not_to_contain_text(STALE)
+    notebook.run(4)
+    expect(notebook.output(4)).to_contain_text("Take 1")
+
+    notebook.run_all()
+    expect(notebook.output(1)).to_have_text("")
+    expect(notebook.output(2)).to_contain_text("Take 1")
+    expect(notebook.cell(2)).to_contain_text("1 of 2")
+    assert len(server.requests) == 3
+
+
+def test_a_report_reaches_its_cell_in_a_new_kernel_with_no_code_run(lab, server, gate, folder):
+    server.rules.append({"gate": gate, "say": "The report."})
+    notebook = lab([LOAD, "%gemini -b Slow"], "first.ipynb")
+    notebook.run_all()
+    expect(notebook.output(1).get_by_role("button", name="Cancel")).to_be_visible()
+    until(lambda: server.service.runs)
+    notebook.save()
+    notebook.js("await panel.sessionContext.shutdown()")
+    gate.set()
+    for name in (
+        "second.ipynb",
+        "third.ipynb",
+    ):  # the first of these fetches it, and the next finds it stored
+        shutil.copy(notebook.path, folder / name)
+        expect(lab(name=name).output(1)).to_contain_text("The report.")
+    assert len(server.requests) == 1

@@ -26,11 +26,17 @@ def test_a_prompt_cell_from_the_keyboard(lab, server, page):
     expect(page.locator(".jp-Completer-item")).to_have_count(1)
     page.keyboard.press("Enter")
     expect(notebook.cell(2).locator(".ji-reference")).to_have_text(["@sales"])
+    page.keyboard.type(" @", delay=50)
+    expect(page.locator(".jp-Completer-item").first).to_be_visible()
+    page.keyboard.type("sales", delay=50)
+    expect(page.locator(".jp-Completer-item")).to_have_count(1)
+    page.keyboard.press("Enter")
+    assert notebook.sources()[2].endswith("@sales @sales\n")
     expect(notebook.cell(2).locator(".cm-lineWrapping")).to_have_count(1)
     expect(notebook.cell(2).locator(".cm-line span", has_text="all")).to_have_css("font-weight", "700")
     page.keyboard.press("Control+Enter")
     expect(notebook.output(2)).to_contain_text("Attached @sales")
-    assert said(server.requests[-1]) == ["Sum **all** of `@no` @sales"]
+    assert said(server.requests[-1]) == ["Sum **all** of `@no` @sales @sales"]
     notebook.edit(2, "a @ b")
     expect(notebook.cell(2).locator(".cm-lineWrapping")).to_have_count(0)
 

@@ -37,11 +37,16 @@ def test_the_kernel_is_silent_until_a_page_speaks(nb):
 
 def test_another_version_or_a_cells_own_metadata_is_ignored(nb, server):
     run(nb, ["%gemini A"], 0, version=99)
-    nb.run("%gemini B", "other", **{NAME: {"version": 1, "cells": [7]}})
+    nb.run("%gemini B", "other", **{NAME: {"version": protocol.VERSION, "cells": [7]}})
     assert said(server.requests[-1]) == ["A", "B"]
     nb.comms.clear()
     nb.send("comm_msg", {"comm_id": NAME, "data": {"version": 99, "kind": "sync"}})
-    nb.until(lambda: {"version": 1, "kind": "hello"} in [message["data"] for message in nb.comms])
+    nb.until(
+        lambda: (
+            {"version": protocol.VERSION, "loaded": True, "kind": "hello"}
+            in [message["data"] for message in nb.comms]
+        )
+    )
 
 
 def test_only_cells_that_would_join_the_chain_are_missed(nb):
@@ -75,7 +80,7 @@ def test_choosing_an_answer_binds_its_variable_and_a_missing_one_is_reported(nb,
     for turn in (first, "gone"):
         nb.send(
             "comm_msg",
-            {"comm_id": NAME, "data": {"version": 1, "kind": "choose", "cell": "00000000", "turn": turn}},
+            {"comm_id": NAME, "data": {"version": protocol.VERSION, "kind": "choose", "cell": "00000000", "turn": turn}},
         )
     nb.until(lambda: "no longer holds" in str(nb.comms))
     assert nb.value("x") == "first"

@@ -7,7 +7,7 @@ import sys
 import psutil
 from harness import NOWHERE, TOKEN, agent_file, call, results, until, write
 
-ORDER = {"version": 1, "notebook": "notebook.ipynb", "cells": [["a", "", []]]}
+ORDER = {"version": 2, "notebook": "notebook.ipynb", "cells": [["a", "", []]]}
 FOOTPRINT = """
 def footprint():
     import comm, threading
