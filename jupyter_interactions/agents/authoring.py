@@ -8,16 +8,19 @@ from ..api.agents import LARGEST_SOURCE, LARGEST_SOURCES, fit_inline, inline_sou
 from ..errors import InputError, ToolError
 from ..steps import Json, size_label
 from ..tools.workspace import Workspace
+from ..wording import own_words
 from .definitions import Skill, Subagent
 from .grants import ALL
 from .skills import bundled_files
 
 ToolName: Any = Literal[ALL]
-BRIEF = (
-    "Write the definition of a subagent called {name}, which works unattended inside a Jupyter notebook and ends with "
-    "a report. `description` tells another model, in one or two sentences, when to delegate to it. `tools` are the "
-    "fewest that it needs. `prompt` is its system prompt, in Markdown. What it should do:\n\n{purpose}"
+_BRIEF = own_words(
+    "new agent",
+    "which works unattended inside a Jupyter notebook and ends with a report. `description` tells another model, in one "
+    "or two sentences, when to delegate to it. `tools` are the fewest that it needs. `prompt` is its system prompt, in "
+    "Markdown. What it should do:",
 )
+BRIEF = "Write the definition of a subagent called {name}, " + _BRIEF + "\n\n{purpose}"
 _THEIRS = {"google_web_search": "google_search", "web_fetch": "url_context"}
 
 

@@ -1,5 +1,6 @@
 """The subagents that need no file."""
 
+from ..wording import own_words
 from .definitions import Subagent
 from .grants import KERNEL, READING, Grant
 
@@ -43,3 +44,6 @@ BUILT_IN = (
         Grant(KERNEL),
     ),
 )
+for agent in BUILT_IN:
+    own_words(f"{agent.name} description", agent.description)
+    own_words(f"{agent.name} prompt", agent.prompt)

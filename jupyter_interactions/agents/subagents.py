@@ -22,6 +22,7 @@ from ..tools.functions import bounded, own_tool
 from ..tools.mcp import McpPool, McpServer
 from ..tools.toolbox import Toolbox
 from ..turn.context import TurnContext
+from ..turn.keys import is_stored
 from ..turn.loop import Outcome, run_rounds, run_to_end
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
@@ -141,12 +142,12 @@ class Subagents:
         toolbox = await self.toolbox(agent, base, extra).started(context, child)
         spec_on = partial(self.spec, agent, base, toolbox, step)
 
-        def is_stored(model: str) -> bool:
-            return context.replay.holds(spec_on(model).request_hash(None, [step]))
+        def has_answered(model: str) -> bool:
+            return is_stored(context.replay, spec_on(model), None, [step])
 
         model, replaced = resolve_model(agent.model, main)
         spare = same_tier(model, main)
-        if spare != model and not is_stored(model) and is_stored(spare):
+        if spare != model and not has_answered(model) and has_answered(spare):
             model, replaced = spare, True  # it fell back before, so a replay need not ask again
         while True:
             child.model = model

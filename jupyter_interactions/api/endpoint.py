@@ -34,7 +34,7 @@ class Endpoint:
     source: str = ""
     """The local model, or the script's path."""
     identity: str = ""
-    """What a request's key holds of the endpoint: no address or path, and the same on every machine."""
+    """Tells it from other endpoints, in the same way on every machine. It holds no address or path."""
 
     @classmethod
     def choose(cls, settings: Interactions, model: str) -> "Endpoint":
@@ -90,6 +90,13 @@ class Endpoint:
         if self.embedded:
             return ""
         return urlsplit(self.url).netloc.rpartition("@")[2]
+
+
+def service_of(identity: str) -> str:
+    """What a request's key holds of its endpoint. Gemini is the same at every address, and on Vertex."""
+    if identity.startswith(("gemini", "vertex")):
+        return "gemini"
+    return identity
 
 
 def find_key(folder: Path) -> tuple[str, str] | None:

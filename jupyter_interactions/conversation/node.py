@@ -1,7 +1,7 @@
 """A turn's place in the tree."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -49,6 +49,8 @@ class Node:
     id: str | None = None
     """None until it has its answer."""
     value: Any = None
+    parse: Callable[[str], Any] | None = None
+    """What made that value from the answer's text. Neither is stored."""
     restored: bool = False
     """Whether it comes from the journal, so that its cell has not run in this kernel."""
 

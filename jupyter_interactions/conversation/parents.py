@@ -6,9 +6,12 @@ from ..api.models import is_deep_research
 from ..journal.pending import PendingTable
 from ..steps import StepDict, plural, text_in
 from ..turn.routes import as_text
+from ..wording import own_words
 from .cells import cell_id
 from .node import Node
 from .tree import Tree
+
+SINCE_LAST_TASK = own_words("since last task", "Since your last task, the notebook's conversation went on:")
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def _what_was_said(turns: list[Node]) -> str | None:
             steps += exchange.input + exchange.steps
     if not steps:
         return None
-    lines = ["Since your last task, the notebook's conversation went on:"]
+    lines = [SINCE_LAST_TASK]
     for step in as_text(steps, keep_media=False):
         speaker = "User" if step["type"] == "user_input" else "Model"
         lines.append(f"{speaker}: {text_in(step['content'])}")

@@ -17,7 +17,7 @@ from ..settings import path_of
 from ..steps import clip, plural
 from ..turn.context import TurnContext
 from .job import Job
-from .sandbox import expired
+from .sandbox import elsewhere, expired
 
 LARGEST_DOWNLOAD = 2_000_000_000
 T = TypeVar("T")
@@ -33,8 +33,11 @@ async def _in_sandbox(context: TurnContext, job: Job, action: Callable[[AgentsAp
     id, model = exchanges[-1].environment, "gemini"
     if str(exchanges[-1].endpoint).startswith("scripted"):
         model = "scripted"
+    endpoint = Endpoint.choose(context.settings, model)
+    if endpoint.identity != exchanges[-1].endpoint:
+        raise elsewhere(id)
     try:
-        return await action(await context.agents_api(Endpoint.choose(context.settings, model)), id)
+        return await action(await context.agents_api(endpoint), id)
     except ServiceError as error:
         if error.kind == "missing":
             raise expired(id) from None

@@ -29,12 +29,21 @@ def expired(id: str) -> JobError:
     )
 
 
+def elsewhere(id: str) -> JobError:
+    return JobError(
+        f"The sandbox {id} was made at another address, so nothing was sent.\n"
+        "Restore the base URL that it was made with, or add --new to start in an empty one."
+    )
+
+
 async def prepare_sandbox(
     context: TurnContext, client: "Client", spec: RequestSpec, draft: Exchange, state: TurnState
 ) -> str | Json:
     """The request's `environment`. The settings list files by hash; their content is in `spec.files`."""
     wanted, managed = spec.settings["environment"], AgentsApi(client, context.settings.retries)
     earlier = [held for held in draft.lineage()[-2::-1] if held.settings.get("agent") == spec.model]
+    if earlier and earlier[0].environment and earlier[0].endpoint != draft.endpoint:
+        raise elsewhere(earlier[0].environment)
     if earlier and earlier[0].environment and draft.input[0]["type"] == "function_result":
         return earlier[0].environment
     rules = [held.settings["environment"].get("network") for held in (draft, *earlier)]

@@ -52,8 +52,8 @@ class _BackgroundRequest:
         assert draft.key and draft.endpoint
         self._request, self._handle, self._table = request, handle, table
         found = table.get(draft.key)
-        if found and request.spec.fresh and (found.lost or found.sending):
-            request.context.replay.keep_strays(found.interaction_ids, draft.endpoint)
+        if found and request.spec.fresh and (found.lost or found.sending or found.endpoint != draft.endpoint):
+            request.context.replay.keep_strays(found.interaction_ids, found.endpoint)
             found = None
         self._was_sent_earlier = found is not None
         self._pending = found or Pending(
@@ -78,6 +78,14 @@ class _BackgroundRequest:
         request, pending = self._request, self._pending
         if self._was_sent_earlier and pending.sending:
             raise JobError(MAY_BE_RUNNING)
+        if pending.endpoint != request.draft.endpoint:
+            raise JobError(
+                f"The job {pending.job} is unfinished at another address, so nothing was sent.\n"
+                "Restore the base URL that it started with; or add --fresh to start another, which is billed as well."
+            )
+        if pending.job != self._handle.id:  # an earlier release gave the job another id
+            pending.job = self._handle.id
+            self._save()
         if not (self._was_sent_earlier or request.spec.fresh):
             self._refuse_second_job()
         self._handle.stoppers.add(self._stop)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from ..api.models import EMBEDDED
 from ..steps import Json, StepDict, Usage, digest, open_calls, output_blocks
 
 NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
@@ -22,7 +23,7 @@ class Exchange:
     settings: Json = field(default_factory=dict)
     """The request's body, without its input, parent and way of delivery."""
     key: str | None = None
-    """Hashes all that could change the answer. None for an exchange that is never replayed."""
+    """Hashes what the user chose, as `turn/keys.py` says. None for an exchange that is never replayed."""
     id: str = field(init=False)
     """Hashes the key and the answer, and so the whole conversation up to here. A draft has none."""
     steps: list[StepDict] = field(default_factory=list)
@@ -106,6 +107,7 @@ class Exchange:
         answer = stored.answer
         self.key = stored.key
         self.id = stored.id
+        self.endpoint = stored.endpoint
         self.interaction_id = stored.interaction_id
         self.steps = answer["steps"]
         self.status = answer["status"]
@@ -125,10 +127,16 @@ class StoredAnswer(NamedTuple):
 
     key: str | None
     id: str
+    endpoint: str | None
+    """The one that gave it, where alone its ids mean something."""
     interaction_id: str | None
     answer: Json
     is_recorded: bool = False
     """Whether it comes from a recording."""
+
+    def answers_at(self, endpoint: str | None) -> bool:
+        """Gemini's answer replays at any address; a local or scripted one only at the address that gave it."""
+        return self.endpoint == endpoint or not self.answer["source"].startswith(EMBEDDED)
 
 
 def id_of(exchange: Exchange | None) -> str | None:

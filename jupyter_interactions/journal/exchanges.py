@@ -14,6 +14,11 @@ from .ownership import Owner
 
 BLOB_LENGTH = 2048
 _KEYS_IN_A_QUERY = 500
+ANSWERS_AT = (
+    "(endpoint = {} OR NOT (json_extract(answer, '$.source') LIKE 'local%' "
+    "OR json_extract(answer, '$.source') LIKE 'scripted%'))"
+)
+"""`StoredAnswer.answers_at` as a condition, for an endpoint's parameter."""
 _NEXT_RANK = "(SELECT coalesce(max(rank), 0) + 1 FROM exchanges WHERE key = ?2)"
 
 
@@ -75,7 +80,9 @@ class Journal:
         if interactions:
             self.database.write(*[(sql, (id, endpoint, str(owner))) for id, endpoint in interactions.items()])
 
-    def answers(self, keys: Sequence[str], as_of: float | None = None) -> Iterator[StoredAnswer]:
+    def answers(
+        self, keys: Sequence[str], endpoint: str | None, as_of: float | None = None
+    ) -> Iterator[StoredAnswer]:
         """For each of the keys that has one: the latest. With `as_of`, the latest at that time, or else the first."""
         preference = "rank"
         if as_of is not None:
@@ -84,21 +91,21 @@ class Journal:
         for start in range(0, len(keys), _KEYS_IN_A_QUERY):
             some = keys[start : start + _KEYS_IN_A_QUERY]
             marks = ",".join("?" for _ in some)
-            sql = f"SELECT key, id, remote, answer, max({preference}) FROM exchanges WHERE key IN ({marks}) GROUP BY key"
-            for key, id, interaction_id, answer, _ in self.database.read(sql, *some):
-                yield StoredAnswer(key, id, interaction_id, self.unpack(answer))
+            sql = f"""SELECT key, id, endpoint, remote, answer, max({preference}) FROM exchanges
+                WHERE {ANSWERS_AT.format("?")} AND key IN ({marks}) GROUP BY key"""
+            for key, id, origin, interaction_id, answer, _ in self.database.read(sql, endpoint, *some):
+                yield StoredAnswer(key, id, origin, interaction_id, self.unpack(answer))
 
     def answer(self, key: str, id: str) -> StoredAnswer | None:
         """One particular answer, if it still replays under that key."""
-        sql = "SELECT remote, answer FROM exchanges WHERE id = ? AND key = ?"
-        for interaction_id, answer in self.database.read(sql, id, key):
-            return StoredAnswer(key, id, interaction_id, self.unpack(answer))
+        sql = "SELECT endpoint, remote, answer FROM exchanges WHERE id = ? AND key = ?"
+        for endpoint, interaction_id, answer in self.database.read(sql, id, key):
+            return StoredAnswer(key, id, endpoint, interaction_id, self.unpack(answer))
         return None
 
-    def interaction_id(self, id: str) -> str | None:
-        for (interaction_id,) in self.database.read(
-            "SELECT remote FROM exchanges WHERE id = ? AND remote NOT NULL", id
-        ):
+    def interaction_id(self, id: str, endpoint: str | None) -> str | None:
+        sql = "SELECT remote FROM exchanges WHERE id = ? AND endpoint = ? AND remote NOT NULL"
+        for (interaction_id,) in self.database.read(sql, id, endpoint):
             return str(interaction_id)
         return None
 
@@ -108,10 +115,10 @@ class Journal:
             return Owner.parse(owner).notebook
         return None
 
-    def latest_with_keys(self, keys: Sequence[str]) -> list[Exchange]:
+    def latest_with_keys(self, keys: Sequence[str], endpoint: str) -> list[Exchange]:
         """The exchanges that these keys replay, newest first, without their history."""
         found = []
-        for stored in self.answers(keys):
+        for stored in self.answers(keys, endpoint):
             for (input,) in self.database.read("SELECT input FROM exchanges WHERE id = ?", stored.id):
                 found.append(Exchange(None, self.unpack(input)).take_answer(stored))
         return sorted(found, key=lambda exchange: -exchange.created)
@@ -129,9 +136,9 @@ class Journal:
         if id is not None:
             exchange = known[id]
         for id, _, key, endpoint, interaction_id, settings, input, answer in reversed(rows):
-            exchange = Exchange(exchange, self.unpack(input), endpoint or None, self.unpack(settings))
+            exchange = Exchange(exchange, self.unpack(input), settings=self.unpack(settings))
             known[id] = exchange.take_answer(
-                StoredAnswer(key or None, id, interaction_id, self.unpack(answer))
+                StoredAnswer(key or None, id, endpoint or None, interaction_id, self.unpack(answer))
             )
         return exchange
 

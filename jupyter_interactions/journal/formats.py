@@ -66,11 +66,21 @@ INSERT OR REPLACE INTO calls
     WHERE e.previous IS NOT NULL AND json_extract(step.value, '$.type') = 'function_result' ORDER BY e.rowid
 """
 
+# Keys leave out the address and the tier from here on. The table lets `earlier_keys.py` find what is stored already.
+_JOURNAL_3 = """
+CREATE TABLE {schema}.earlier_billings (endpoint TEXT NOT NULL, tier TEXT);
+INSERT INTO earlier_billings
+    SELECT used.endpoint, json_extract(blobs.data, '$.service_tier')
+    FROM (SELECT DISTINCT endpoint, settings FROM exchanges WHERE key != '') used
+    JOIN blobs ON blobs.hash = json_extract(used.settings, '$."$blob"')
+    UNION SELECT json_extract(data, '$.endpoint'), json_extract(data, '$.settings.service_tier') FROM pending
+"""
+
 _SENT_1 = """
 CREATE TABLE sent (
     remote TEXT PRIMARY KEY, endpoint TEXT NOT NULL, folder TEXT NOT NULL, notebook TEXT NOT NULL,
     chain TEXT NOT NULL, cell TEXT NOT NULL)
 """
 
-JOURNAL = Format("journal.sqlite", (_JOURNAL_1, _JOURNAL_2))
+JOURNAL = Format("journal.sqlite", (_JOURNAL_1, _JOURNAL_2, _JOURNAL_3))
 SENT = Format("sent.sqlite", (_SENT_1,), durable=False)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ..api.endpoint import service_of
 from ..errors import StorageError
 from ..masking import mask
 from ..steps import Json, clip, digest, text_in
-from .exchange import Exchange
+from .exchange import Exchange, StoredAnswer
 
 FORMAT = "jupyter-interactions recording"
-VERSION = 1
+VERSION = 2
 LARGEST = 500_000_000
 _SHOWN_SETTINGS = ("model", "agent", "generation_config", "agent_config", "service_tier")
 _LINE_START = '{"request": '
@@ -55,7 +56,17 @@ def differences(wanted: Json, held: Json) -> list[str]:
             return f"the {label}"
         return f"the {label} (it was {clip(json.dumps(before, ensure_ascii=False), 80)})"
 
+    wanted, held = _as_keyed(wanted), _as_keyed(held)
     return [describe(name) for name in wanted | held if wanted.get(name) != held.get(name)]
+
+
+def _as_keyed(brief: Json) -> Json:
+    """Without what no key covers."""
+    return brief | {"endpoint": service_of(brief.get("endpoint", "")), "service_tier": None}
+
+
+def stored_answer(line: Json) -> StoredAnswer:
+    return StoredAnswer(line["key"], line["id"], line["request"].get("endpoint"), None, line["answer"], True)
 
 
 class Recording:
@@ -68,6 +79,12 @@ class Recording:
         self.left: dict[str, float] = {}
         """The fingerprints with which tools left files, each with the time of the latest."""
         self.cut_lines = 0
+        self.earlier_billings: dict[tuple[str, str | None], None] = {}
+        """The endpoint and tier of each line of version 1, whose key covers them."""
+        self._version = VERSION
+        """Of the lines at the file's end."""
+        self._earlier_keys: dict[str, list[str]] = {}
+        """Those of the lines of version 1, by their request's hash."""
         self._keys_after: dict[str | None, list[str]] = {}
         has_header = False
         for number, text in enumerate(self._read().split("\n"), 1):
@@ -77,31 +94,44 @@ class Recording:
                 self._check_header(_load(text))
                 has_header = True
 
+    def has_earlier_request(self, hash: str, endpoint: str) -> bool:
+        return any(
+            stored_answer(self.lines[key]).answers_at(endpoint) for key in self._earlier_keys.get(hash, ())
+        )
+
     def after(self, exchange: str) -> list[Json]:
         """The lines that carry tool results back to an exchange, latest first."""
         lines = (self.lines[key] for key in reversed(self._keys_after.get(exchange, ())))
         return [line for line in lines if "tool results" in line["request"]]
 
     def add(
-        self, exchanges: list[Exchange], private: bool, about_calls: Callable[[Exchange], Json] = lambda _: {}
+        self,
+        exchanges: list[Exchange],
+        private: bool,
+        about_calls: Callable[[Exchange], Json] = lambda _: {},
+        as_current: Callable[[str], str] = str,
     ) -> None:
         """Append the exchanges that the file lacks. Raises `OSError`."""
         new: list[Json] = [
             {
                 "request": outline(exchange, private),
                 "answer": exchange.answer_json() | _NOT_RECORDED,
-                "key": exchange.key,
+                "key": as_current(exchange.key),
                 "previous": exchange.previous_id,
                 "id": exchange.id,
                 **about_calls(exchange),
             }
             for exchange in exchanges
-            if exchange.key and self.lines.get(exchange.key, {}).get("id") != exchange.id
+            if exchange.key
+            and exchange.id not in map(self._id_under, (exchange.key, as_current(exchange.key)))
         ]
         if new:
             self._append([json.dumps(mask(line), ensure_ascii=False) for line in new])
         for line in new:
             self._index(line)
+
+    def _id_under(self, key: str) -> str | None:
+        return self.lines.get(key, {}).get("id")
 
     def _read(self) -> str:
         try:
@@ -118,16 +148,21 @@ class Recording:
         with self.path.open("a+b") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(0)
-            if size < 64 and not file.read().decode("utf-8-sig", "replace").strip():
+            is_empty = size < 64 and not file.read().decode("utf-8-sig", "replace").strip()
+            if is_empty or self._version < VERSION:
                 texts.insert(0, json.dumps({"format": FORMAT, "version": VERSION}))
-            else:
+            if not is_empty:
                 file.seek(size - 1)
                 if file.read(1) != b"\n":
                     texts.insert(0, "")
             file.write("\n".join([*texts, ""]).encode(errors="backslashreplace"))
+        self._version = VERSION
 
     def _index(self, line: Json) -> None:
         self.lines[line["key"]] = line
+        if self._version == 1 and (endpoint := line["request"].get("endpoint")):
+            self.earlier_billings[endpoint, line["request"].get("service_tier")] = None
+            self._earlier_keys.setdefault(line["key"][:32], []).append(line["key"])
         self._keys_after.setdefault(line.get("previous"), []).append(line["key"])
         for fingerprint in line.get("left", ()):
             self.left[fingerprint] = max(self.left.get(fingerprint, 0), line["answer"]["created"])
@@ -144,6 +179,7 @@ class Recording:
         if header["version"] > VERSION:
             cause = f"has format {header['version']}, and this release reads format {VERSION}"
             raise self._refusal(cause, "Upgrade jupyter-interactions.")
+        self._version = header["version"]
 
     def _take(self, number: int, text: str) -> None:
         from .recording_line import is_whole  # Pydantic loads only if there is a recording

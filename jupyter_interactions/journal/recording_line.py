@@ -7,7 +7,9 @@ from typing_extensions import TypedDict
 
 _Block = TypedDict("_Block", {"text": NotRequired[str]})  # noqa: UP013
 _Step = TypedDict("_Step", {"type": str, "content": NotRequired[list[_Block] | None]})  # noqa: UP013
-_Request = TypedDict("_Request", {"tool results": NotRequired[list[str]]})
+_Request = TypedDict(
+    "_Request", {"tool results": list[str], "endpoint": str, "service_tier": str}, total=False
+)
 
 
 @with_config(ConfigDict(extra="forbid"))

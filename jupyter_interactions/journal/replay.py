@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from ..errors import OfflineError
 from ..steps import Json, StepDict
 from .calls import CallLog
+from .earlier_keys import EarlierKeys
 from .exchange import NOT_KEPT, Exchange, StoredAnswer, lacks_results
 from .exchanges import Journal
 from .ownership import Owner
-from .recording import Recording, differences, outline, short_digest
+from .recording import Recording, differences, outline, short_digest, stored_answer
 from .sent import SentLog
 
 
@@ -21,6 +22,7 @@ class Replay:
     journal: Journal
     calls: CallLog
     sent: SentLog
+    earlier: EarlierKeys
     recording: Recording | None
     owner: Owner
     """The notebook and chain that new exchanges belong to, for `%chain forget`."""
@@ -31,28 +33,25 @@ class Replay:
     as_of: float | None = None
     """For rows that a cell has had before: the time whose answers it had."""
 
-    def find(self, keys: Iterable[str]) -> Iterator[StoredAnswer]:
+    def find(self, keys: Iterable[str], endpoint: str | None) -> Iterator[StoredAnswer]:
         """The answer for each of the keys that has one. It changes nothing."""
         for_journal = []
         for key in keys:
-            if self.recording and key in self.recording.lines:
-                yield self._recorded(self.recording.lines[key])
-            elif held := self.unsaved.get(key):
-                yield StoredAnswer(key, held.id, held.interaction_id, held.answer_json())
+            stored = self._in_recording(key) or self._in_memory(key)
+            if stored and stored.answers_at(endpoint):
+                yield stored
             else:
                 for_journal.append(key)
-        yield from filter(self._is_current, self.journal.answers(for_journal, self.as_of))
-
-    def holds(self, request_hash: str) -> bool:
-        """Whether a request would replay, the first time that a cell makes it."""
-        return any(self.find([f"{request_hash}.1"]))
+        yield from filter(self._is_current, self.journal.answers(for_journal, endpoint, self.as_of))
 
     def recall(self, draft: Exchange, own: str | None = None) -> bool:
         """Fill the draft with its stored answer, if there is one. `own` is the id of the one that its cell had."""
         assert draft.key
-        stored = self._following_link(draft) or next(self.find([draft.key]), None)
+        stored = self._following_link(draft) or next(self.find([draft.key], draft.endpoint), None)
         if own and stored and stored.id != own and not stored.is_recorded and draft.key not in self.unsaved:
-            stored = self.journal.answer(draft.key, own) or stored
+            had = self.journal.answer(draft.key, own)
+            if had and had.answers_at(draft.endpoint):
+                stored = had
         if stored is None or not self._is_current(stored):
             return False
         draft.take_answer(stored)
@@ -81,7 +80,7 @@ class Replay:
         """Add them to the recording, if there is one."""
         try:
             if self.recording:
-                self.recording.add(exchanges, private, self._about_calls)
+                self.recording.add(exchanges, private, self._about_calls, self.earlier.as_current)
         except OSError as error:
             problem = f"The recording cannot be written ({error.strerror}). Make it writable and run the cell again."
             self.journal.database.problems.append(problem)
@@ -104,10 +103,22 @@ class Replay:
         expires = stored.answer.get("expires")
         return self.keeps_old or not expires or expires > time.time()
 
+    def _in_recording(self, key: str) -> StoredAnswer | None:
+        if self.recording is None:
+            return None
+        lines = self.recording.lines
+        if line := lines.get(self.earlier.as_current(key)) or lines.get(key):
+            return self._recorded(line)._replace(key=key)
+        return None
+
+    def _in_memory(self, key: str) -> StoredAnswer | None:
+        if held := self.unsaved.get(key):
+            return StoredAnswer(key, held.id, held.endpoint, held.interaction_id, held.answer_json())
+        return None
+
     def _recorded(self, line: Json) -> StoredAnswer:
-        return StoredAnswer(
-            line["key"], line["id"], self.journal.interaction_id(line["id"]), line["answer"], True
-        )
+        stored = stored_answer(line)
+        return stored._replace(interaction_id=self.journal.interaction_id(stored.id, stored.endpoint))
 
     def _following_link(self, draft: Exchange) -> StoredAnswer | None:
         """Where some results are not known: the recorded answer that follows the same exchange, and fits the rest."""

@@ -1,5 +1,6 @@
 """Brings back one of a cell's earlier answers."""
 
+from contextlib import suppress
 from typing import Any
 
 from ..conversation.node import Node
@@ -7,7 +8,7 @@ from ..conversation.restoring import state_of
 from ..errors import InputError
 from ..prompts.typed import CODE_NOTE, code_in, json_in
 from ..session.session import Session
-from ..steps import answer_text, clip, text_block
+from ..steps import Json, answer_text, clip, text_block
 from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
 from ..views.turn_views import FinalView
@@ -22,7 +23,7 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     state = state_of(node)
     if node.prompt != tree.asked.setdefault(cell, next((n.prompt for n in tree.runs.get(cell, ())), "")):
         state.note(f"This answers another prompt: “{clip(node.prompt, 120)}”")
-    value = _value(node)
+    value = _value(session, node)
     if node.name and value is not None:
         session.shell.user_ns[node.name] = value
     elif node.name:
@@ -34,16 +35,28 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     return [as_output(*output) for output in FinalView(state).outputs(metadata, 1)]
 
 
-def _value(node: Node) -> Any:
-    """What `-o` bound. After a restart it is read from the answer, unless that needs the cell's schema."""
+def _value(session: Session, node: Node) -> Any:
+    """What `-o` bound. After a restart it is read from the answer; a schema's value, once the cell has run."""
     assert node.tip
     if node.value is not None:
         return node.value
-    text, wanted = answer_text(node.tip.steps), node.tip.settings.get("response_format")
-    if wanted and "schema" not in wanted:
-        return json_in(text)
-    if wanted or not node.tip.settings:
+    text, (wanted, is_code) = answer_text(node.tip.steps), _form(session, node)
+    if wanted and "schema" in wanted:
+        for other in session.tree.store.known.values():
+            if other.cell == node.cell and other.parse and _form(session, other)[0] == wanted:
+                with suppress(ValueError):
+                    return other.parse(text)
         return None
-    if text_block(CODE_NOTE) in node.own_exchanges[0].input[0]["content"]:
+    if wanted:
+        return json_in(text)
+    if is_code:
         return code_in(text)
     return text
+
+
+def _form(session: Session, node: Node) -> tuple[Json | None, bool]:
+    """The turn's `response_format`, and whether it asked for code. A subagent's own requests say so for its report."""
+    asked = node.own_exchanges
+    if not asked[0].settings and (first := session.journal.load(node.exchanges[0], {})):
+        asked = [first]
+    return asked[0].settings.get("response_format"), text_block(CODE_NOTE) in asked[0].input[0]["content"]

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..conversation.tasks import begin_cell_in_this_task
+from ..conversation.side_lines import begin_cell_in_this_task
 from ..lab.protocol import NAME, NotebookCells
 from ..settings import Interactions
 

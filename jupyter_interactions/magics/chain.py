@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..conversation.cell_source import RESTRICTIONS, Statement
 from ..conversation.node import Node, NodeKind
-from ..conversation.tasks import forget_turns_of_task
+from ..conversation.side_lines import forget_turns_of_line
 from ..errors import InputError, did_you_mean
 from ..journal.contents import Contents
 from ..journal.ownership import is_unnamed
@@ -36,7 +36,7 @@ def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Sess
         wanted = [_as_written(parameter) for parameter in signature.parameters.values()]
         raise InputError(f"Write it as: %{magic} {name} {' '.join(wanted[1:])}".strip()) from None
     session.queue.apply_posted()
-    forget_turns_of_task()
+    forget_turns_of_line()
     commands[name](session, *arguments)
 
 

@@ -9,11 +9,15 @@ from typing import Any
 from ..errors import InputError
 from ..steps import Json, clip, parse_json
 from ..turn.spec import Parser
+from ..wording import own_words
 
-CODE_NOTE = "Reply with the code for one Python notebook cell, in one fenced block, and nothing else."
-FIX_NOTE = (
+CODE_NOTE = own_words(
+    "code", "Reply with the code for one Python notebook cell, in one fenced block, and nothing else."
+)
+FIX_NOTE = own_words(
+    "fix",
     "Explain in a few sentences why the cell in @error failed. Then give the whole corrected cell as the last "
-    "fenced Python block of your reply."
+    "fenced Python block of your reply.",
 )
 _FENCED = re.compile(r"^(`{3,})([\w+-]*)[ \t]*\n(.*?)\n?^\1[ \t]*$", re.MULTILINE | re.DOTALL)
 

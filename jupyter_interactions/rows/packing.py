@@ -7,10 +7,12 @@ from dataclasses import replace
 
 from ..steps import Json, parse_json, text_block
 from ..turn.spec import RequestSpec
+from ..wording import own_words
 
-_BRIEF = (
+_BRIEF = own_words(
+    "packed rows",
     "Each row below is a separate request. Answer each on its own, as if the others were not there. Reply with a "
-    "JSON list that holds, for every row, its `id` and its `answer`."
+    "JSON list that holds, for every row, its `id` and its `answer`.",
 )
 _TAG = re.compile(r"<(?=/?row\b)", re.IGNORECASE)
 

@@ -5,7 +5,9 @@ from typing import Literal
 
 from ..errors import InputError
 from ..journal.exchange import Exchange, id_of
+from ..journal.replay import Replay
 from ..steps import Json, StepDict, Usage, digest, model_output, user_input
+from ..turn.keys import Keys
 from ..turn.spec import RequestSpec
 from .packing import packed_blocks, packed_spec
 from .template import Template
@@ -18,7 +20,12 @@ class RowRequests:
     """The requests of one run over rows. A row is known by its hash, which identical rows share."""
 
     def __init__(
-        self, spec: RequestSpec, previous: Exchange | None, shared: list[Json], template: Template
+        self,
+        replay: Replay,
+        spec: RequestSpec,
+        previous: Exchange | None,
+        shared: list[Json],
+        template: Template,
     ) -> None:
         self.spec = spec
         self.previous = previous
@@ -28,12 +35,17 @@ class RowRequests:
         self.first_row: dict[str, int] = {}
         self.sample = 1
         """Which of a cell's identical runs this is."""
-        self._seed = digest(spec.fingerprint, id_of(previous), shared, spec.who)
+        self._keys = Keys(replay, spec)
+        self._seeds = [
+            digest(form.fingerprint, id_of(previous), form.blocks(shared), spec.who)
+            for form in self._keys.forms
+        ]
 
     @property
     def key(self) -> str:
         """Under this, a cell remembers which answers its rows had. It stays the same when rows are added."""
-        return f"{digest('rows', self._seed, self.template.text)}.{self.sample}"
+        hashes = [digest("rows", seed, self.template.text) for seed in self._seeds]
+        return f"{self._keys.choose(hashes)}.{self.sample}"
 
     def request_hash(self, hash: str) -> str:
         """Of a row's request in this sample."""
@@ -44,14 +56,14 @@ class RowRequests:
     def name(self, row: int) -> tuple[str, list[Json]]:
         """A row's hash and blocks. Raises `InputError` if it cannot be sent."""
         blocks = self.template.blocks(row)
-        hash = digest(self._seed, blocks)
+        hash = self._keys.choose(self._hashes(blocks))
         self.first_row.setdefault(hash, row)
         return hash, blocks
 
     def blocks_of(self, group: list[str]) -> list[list[Json]]:
         """Raises `InputError` if a row is no longer what its hash was made from."""
         rows = [self.template.blocks(self.first_row[hash]) for hash in group]
-        if [digest(self._seed, blocks) for blocks in rows] != group:
+        if any(hash not in self._hashes(blocks) for hash, blocks in zip(group, rows, strict=True)):
             raise InputError("Not sent: this row or its file changed after the run began.")
         return rows
 
@@ -73,3 +85,7 @@ class RowRequests:
         )
         entry.cost = source.cost and source.cost / rows
         return entry.seal()
+
+    def _hashes(self, blocks: list[Json]) -> list[str]:
+        by_seed = {seed: digest(seed, blocks) for seed in set(self._seeds)}
+        return [by_seed[seed] for seed in self._seeds]

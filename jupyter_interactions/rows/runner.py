@@ -88,7 +88,7 @@ class RowRunner:
     def _take_stored(self, replay: Replay, kinds: list[EntryKind], until: float) -> None:
         for kind in kinds:
             hashes = {f"{self.requests.request_hash(hash)}.{kind}": hash for hash in self.waiting}
-            for stored in replay.find(hashes):
+            for stored in replay.find(hashes, self.spec.endpoint.identity):
                 assert stored.key
                 hash, answer = hashes[stored.key], stored.answer
                 if answer["created"] > until:

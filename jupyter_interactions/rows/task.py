@@ -11,6 +11,7 @@ from ..journal.holdings import Held
 from ..journal.ownership import ROWS, Owner
 from ..options import Options
 from ..turn.context import TurnContext
+from ..turn.keys import KeyForm
 from ..turn.loop import Outcome, Request
 from ..turn.sending import StreamSender
 from ..turn.spec import RequestSpec
@@ -38,8 +39,7 @@ class TableTask:
     def spec(self) -> RequestSpec:
         return self.runner.requests.spec
 
-    @property
-    def identity(self) -> object:
+    def identity(self, form: KeyForm) -> object:
         return [{"rows": self.table_hash}]
 
     @property

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..agents.managed import ManagedAgent
-from ..conversation.tasks import note_turn_of_task
+from ..conversation.side_lines import note_turn_of_line
 from ..errors import InputError
 from ..jobs.job import Job
 from ..journal.holdings import Held, variable_mark
@@ -105,17 +105,20 @@ class _CellTurn:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self.finish(failed=failure is not None)
+
+    def finish(self, *, failed: bool) -> None:
         plan, state = self._plan, self._plan.state
         metadata: OutputMetadata = {}
         if plan.node.restrictions:
             metadata["private"] = True
         try:
-            if failure:
+            if failed:
                 return
             node = self._session.tree.add(with_answer(plan.node, state, self.outcome))
             metadata["turn"] = node.sealed_id
             if not (plan.options.alone or plan.options.has("map")):
-                note_turn_of_task(node)
+                note_turn_of_line(node)
             for problem in self._context.replay.take_problems():
                 state.note(problem)
         finally:
@@ -143,10 +146,10 @@ async def _ask_from_tool(
         return turn
     try:
         turn.outcome = await turn.work()
-    except Exception as error:
-        await caller.call(partial(turn.__exit__, type(error)))
+    except Exception:
+        await caller.call(partial(turn.finish, failed=True))
         raise
-    await caller.call(partial(turn.__exit__, None))
+    await caller.call(partial(turn.finish, failed=False))
     return turn.result
 
 

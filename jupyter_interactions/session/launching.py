@@ -16,6 +16,7 @@ from ..journal.holdings import Held, cancelled_mark
 from ..journal.pending import PendingTable
 from ..steps import digest
 from ..turn.context import TurnContext
+from ..turn.keys import Keys
 from ..turn.loop import Outcome, run_to_end
 from ..turn.samples import Samples, sample_number
 from ..views.output import say
@@ -28,7 +29,7 @@ START_SECONDS = 0.25
 
 def launch(session: Session, plan: Plan) -> Job:
     """Gives the running job instead, if this kernel has already started the same one."""
-    key = session.samples.next_key(_job_hash(plan))
+    key = session.samples.next_key(_job_hash(session, plan))
     id = digest(key)[:8]
     session.cell_run.jobs.add(id)
     hold = partial(session.samples.hold, key, Held())
@@ -66,11 +67,12 @@ def launch(session: Session, plan: Plan) -> Job:
     return session.jobs.add(Job(handle, plan.state, context.caller, node, run_and_hold))
 
 
-def _job_hash(plan: Plan) -> str:
+def _job_hash(session: Session, plan: Plan) -> str:
     """A job that continues another is named by that one's id, which is known before its answer is."""
     parent = plan.node.parent
     follows = parent and (parent.job or id_of(parent.tip))
-    return digest("job", plan.task.spec.fingerprint, plan.options.agent, follows, plan.task.identity)
+    keys, agent = Keys(session.replay(plan.node.chain), plan.task.spec), plan.options.agent
+    return keys.hash(lambda form: digest("job", form.fingerprint, agent, follows, plan.task.identity(form)))
 
 
 @dataclass

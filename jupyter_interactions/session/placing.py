@@ -14,7 +14,7 @@ from ..api.models import EMBEDDED
 from ..conversation.cell_source import Restriction, Statement
 from ..conversation.node import Node, NodeKind
 from ..conversation.parents import Parent, agents_last_job, parent_before_restart, parent_on_chain
-from ..conversation.tasks import is_child_task, last_turn_of_task
+from ..conversation.side_lines import is_side_line, last_turn_of_line
 from ..conversation.tree import Tree
 from ..errors import InputError
 from ..jobs.job import Job
@@ -48,17 +48,17 @@ def place(
     tree = session.tree
     chain = options.chain or tree.chain()
     prompt = clip(mask(prompt), 500)
-    in_child = is_child_task(has_cells=session.shell is not None)
-    restrictions = _restrictions(session, options, chain, in_child)
+    on_side_line = is_side_line(has_cells=session.shell is not None)
+    restrictions = _restrictions(session, options, chain, on_side_line)
     if not _is_alone(options):
         tree.enter(chain)
-    parent = _choose_parent(session, prompt, options, names, agent, chain, in_child)
+    parent = _choose_parent(session, prompt, options, names, agent, chain, on_side_line)
     if copies := tree.store.unsaved_splices(parent.node):
         session.replay(chain).keep(*copies)
     node = Node(
         tree.cell.key,
         chain,
-        _kind(options, in_child),
+        _kind(options, on_side_line),
         parent.node,
         prompt=prompt,
         name=options.out,
@@ -84,10 +84,10 @@ def _is_alone(options: Options) -> bool:
     return options.alone or options.has("map")
 
 
-def _kind(options: Options, in_child: bool) -> NodeKind:
+def _kind(options: Options, on_side_line: bool) -> NodeKind:
     if options.background:
         return "job"
-    if _is_alone(options) or in_child:
+    if _is_alone(options) or on_side_line:
         return "alone"
     return "turn"
 
@@ -99,7 +99,7 @@ def _choose_parent(
     names: Mapping[str, Any],
     agent: Subagent | ManagedAgent | None,
     chain: str,
-    in_child: bool,
+    on_side_line: bool,
 ) -> Parent:
     tree = session.tree
     if options.has("after"):
@@ -111,22 +111,22 @@ def _choose_parent(
         return Parent(is_pinned=True)
     if isinstance(agent, ManagedAgent) and (last_job := agents_last_job(tree, chain, agent.id)):
         return last_job
-    if in_child:
-        return Parent(last_turn_of_task(chain) or tree.parent(chain), is_pinned=True)
+    if on_side_line:
+        return Parent(last_turn_of_line(chain) or tree.parent(chain), is_pinned=True)
     parent = parent_on_chain(tree, chain)
     if options.background and not (parent.node or options.fresh or tree.cell.above is not None):
         return parent_before_restart(tree, prompt) or parent
     return parent
 
 
-def _restrictions(session: Session, options: Options, chain: str, in_child: bool) -> set[Restriction]:
+def _restrictions(session: Session, options: Options, chain: str, on_side_line: bool) -> set[Restriction]:
     """Those that the notebook's cells put on this prompt. Its own then bind the prompts after it."""
     statement = Statement.of({name: getattr(options, name) for name in TABLE})
     if options.background and options.alone and not options.has("map"):
         # The one way to a job, which the service must store.
         statement = replace(statement, lifts=statement.lifts | {"no_store"})
     restrictions = session.privacy.apply(statement, chain, session.tree.head_cell(chain))
-    if options.background or options.dry_run or in_child:
+    if options.background or options.dry_run or on_side_line:
         statement = statement.without_lifts()
     session.privacy.pass_on(statement, chain)
     return restrictions

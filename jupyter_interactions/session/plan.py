@@ -11,13 +11,15 @@ from ..api.endpoint import Endpoint
 from ..api.models import facts_of
 from ..conversation.cells import cell_id
 from ..conversation.node import Node
+from ..conversation.parents import SINCE_LAST_TASK
 from ..conversation.tree import MAIN
 from ..errors import InputError
 from ..journal.replay import Replay
 from ..masking import mask
 from ..options import Options
-from ..steps import Json
+from ..steps import Json, user_input
 from ..tools.toolbox import ModelAnswerer
+from ..turn.keys import is_stored
 from ..turn.loop import Outcome
 from ..turn.routes import request_body, routes
 from ..turn.spec import RequestSpec
@@ -47,7 +49,7 @@ class Plan:
     def is_stored(self, replay: Replay) -> bool:
         """Whether its first request would replay."""
         request = self.task.first_request(self.node.before)
-        return request is None or replay.holds(request.spec.request_hash(request.previous, request.input))
+        return request is None or is_stored(replay, *request)
 
     def first_body(self) -> Json:
         """What would be sent first."""
@@ -82,25 +84,43 @@ def make_plan(
         raise InputError(
             "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
         )
+    if task.spec.parser:
+        node = replace(node, parse=task.spec.parser.parse)
     plan = Plan(options, node, task, state, files, toolset.skill_folders())
     if node.agent and not (spec.fresh or options.new or options.alone or options.has("after")):
-        return _keeping_finished_job(session, plan, node.agent)
+        assert isinstance(task, PromptTask)
+        return _keeping_finished_job(session, plan, task, node.agent)
     return plan
 
 
-def _keeping_finished_job(session: Session, plan: Plan, agent: str) -> Plan:
+def _keeping_finished_job(session: Session, plan: Plan, task: PromptTask, agent: str) -> Plan:
     """A managed agent's job costs dollars, so it stays while only the conversation above it has changed."""
     cell, replay = cell_id(plan.node.cell), session.replay(plan.node.chain)
     if cell is None or plan.is_stored(replay):
         return plan
     for earlier in session.tree.store.jobs_of(cell, agent):
-        as_before = replace(plan, node=replace(plan.node, parent=earlier.parent))
+        as_before = replace(
+            plan, node=replace(plan.node, parent=earlier.parent), task=_as_told(task, earlier)
+        )
         if as_before.is_stored(replay):
             plan.state.note(
                 "Stale: the conversation above has changed since this job ran. --fresh runs it again."
             )
             return as_before
     return plan
+
+
+def _as_told(task: PromptTask, earlier: Node) -> PromptTask:
+    """The task with what that earlier job was told of the turns since the job before it."""
+
+    def is_news(block: Json) -> bool:
+        return bool(block.get("text", "").startswith(SINCE_LAST_TASK))
+
+    content = [block for block in task.input[0]["content"] if not is_news(block)]
+    for place, block in enumerate(earlier.own_exchanges[0].input[0]["content"]):
+        if is_news(block):
+            content.insert(place, block)
+    return replace(task, input=[user_input(*content)])
 
 
 def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:

@@ -55,7 +55,9 @@ def table_task(
     if agent:
         spec = replace(spec, who=f"@{agent.name}")
     state.progress = Progress(rows.count)
-    requests = RowRequests(spec, node.before, [*expansion.blocks(), *map(text_block, notes)], template)
+    requests = RowRequests(
+        session.replay(ROWS), spec, node.before, [*expansion.blocks(), *map(text_block, notes)], template
+    )
     runner = RowRunner(requests, answerer, fields, state, state.progress, options.pack or 1)
     estimator = Estimator(ChainMap(files, session.uploads.paths))
     runner.survey(estimator)

@@ -27,6 +27,7 @@ from ..jobs.cards import JobCards
 from ..jobs.manager import JobManager
 from ..journal.calls import CallLog
 from ..journal.database import Database
+from ..journal.earlier_keys import EarlierKeys
 from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
 from ..journal.holdings import Holdings
@@ -84,6 +85,7 @@ class Session:
         self.calls = self.kept.calls = self.kept.calls or CallLog(self.journal)
         self.calls.journal = self.journal
         self.sent = SentLog(folder)
+        self._earlier_keys = EarlierKeys(self.journal)
         self.uploads = Uploads(self.journal)
         self.estimator = Estimator(self.uploads.paths)
         self.approvals = Approvals(folder)
@@ -177,6 +179,7 @@ class Session:
             self.journal,
             self.calls,
             self.sent,
+            self._earlier_keys,
             self.recording,
             Owner(self.tree.store.notebook, chain),
             self.settings.offline or self.frontend.kind == "notebook",

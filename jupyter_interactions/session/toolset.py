@@ -251,10 +251,7 @@ class Toolset:
                 )
         if "invoke_agent" not in self.toolbox.functions:
             self.toolbox.add(self.subagents.invoker({name: known[name] for name in names}))
-        heading = (
-            "The user names these subagents. Give each its part of the task with invoke_agent, then answer."
-        )
-        return instructions.listing(heading, (known[name] for name in names))
+        return instructions.listing(instructions.MENTIONED, (known[name] for name in names))
 
     def _for_main_agent(self, spec: RequestSpec, state: TurnState) -> RequestSpec:
         subagents, catalogue = self.subagents, self.catalogue

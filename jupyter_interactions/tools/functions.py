@@ -164,7 +164,15 @@ def own_tool(
         except ValueError as error:  # a path or command that the system cannot spell
             raise _failure(error) from None
 
-    return Tool(method.__name__, inspect.getdoc(method) or "", signature.schema, run, sequential, on_replay)
+    return Tool(
+        method.__name__,
+        inspect.getdoc(method) or "",
+        signature.schema,
+        run,
+        sequential,
+        on_replay,
+        is_own=True,
+    )
 
 
 @functools.cache

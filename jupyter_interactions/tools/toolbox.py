@@ -1,7 +1,7 @@
 """The tools of one turn, and the combinations that the service refuses."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..api.models import facts_of
 from ..errors import InputError
@@ -76,7 +76,8 @@ class Toolbox:
         declarations = [*self.google.values(), *(tool.declaration() for tool in self.functions.values())]
         if not declarations:
             return spec
-        spec = spec.with_settings(tools=declarations)
+        own = frozenset(name for name, tool in self.functions.items() if tool.is_own)
+        spec = replace(spec.with_settings(tools=declarations), own_tools=own)
         first = next(iter(self.google), None)
         if "file_search" in self.google and (clash := self.google.keys() & {"google_search", "url_context"}):
             raise InputError(

@@ -3,6 +3,7 @@
 from ..journal.exchange import Exchange
 from ..steps import StepDict
 from .context import TurnContext
+from .keys import Keys, is_stored
 from .spec import RequestSpec
 
 
@@ -27,10 +28,12 @@ def input_before_edits(
     replay = context.replay
     replay.calls.watch(*(name for name, _ in spec.attached.values()))
     turns = {change.turn for name, _ in spec.attached.values() for change in replay.calls.changes_to(name)}
-    if spec.fresh or not turns or replay.holds(spec.request_hash(previous, input)):
+    if spec.fresh or not turns or is_stored(replay, spec, previous, input):
         return input
-    for stored in replay.journal.latest_with_keys(sorted(turns)):
-        if not stored.key or not stored.key.startswith(spec.request_hash(previous, stored.input)):
+    for stored in replay.journal.latest_with_keys(sorted(turns), spec.endpoint.identity):
+        if not stored.key or not stored.key.startswith(
+            Keys(replay, spec).request_hash(previous, stored.input)
+        ):
             continue
         now, then = input[0]["content"], stored.input[0]["content"]
         changed = [block for block, old in zip(now, then, strict=False) if block != old]

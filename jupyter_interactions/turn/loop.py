@@ -10,12 +10,17 @@ from ..journal.exchange import Exchange
 from ..journal.holdings import Held
 from ..logs import log_traceback, logger
 from ..steps import StepDict, answer_text, clip, open_calls, text_block, user_input
+from ..wording import own_words
 from .calls import run_calls
 from .context import TurnContext
+from .keys import Keys
 from .later_edits import input_before_edits
 from .spec import RequestSpec
 from .state import TurnState
 from .tool import Tool
+
+_NOT_VALID = own_words("not valid", "That answer is not valid:")
+_REPAIR = own_words("repair", "Send the corrected JSON alone.")
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ async def _rounds(
         input = input_before_edits(context, current, tip, input)
     known_hash = spec.first_hash
     while True:
-        key = context.next_key(known_hash or current.request_hash(tip, input))
+        key = context.next_key(known_hash or Keys(context.replay, current).request_hash(tip, input))
         tip = current.draft(tip, input, key)
         replayed = await replay_or_send(context, current, tip, state)
         current, known_hash = spec, None
@@ -150,9 +155,7 @@ async def _rounds(
                 ) from None
             repaired = True
             state.note("The first answer did not fit the schema, so the model was asked to repair it.")
-            input = [
-                user_input(text_block(f"That answer is not valid: {error}\nSend the corrected JSON alone."))
-            ]
+            input = [user_input(text_block(f"{_NOT_VALID} {error}\n{_REPAIR}"))]
 
 
 async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> bool:

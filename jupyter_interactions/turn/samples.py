@@ -22,6 +22,8 @@ class Samples:
         self._start = (sample - 1) * SAMPLES_APART
         self._cell = cell
         self._used: dict[str, set[str]] = defaultdict(set)
+        self._used_up_to: dict[str, int] = {}
+        """For each request, the number up to which all its samples are used."""
 
     def next_key(self, request_hash: str, *, may_share: bool = False) -> str:
         """With `may_share`, it may be a sample that another cell holds."""
@@ -31,7 +33,9 @@ class Samples:
 
     def give_back(self, key: str) -> None:
         """After a failure, so that a retry in this cell is the one that replays."""
-        self._used[key.rpartition(".")[0]].discard(key)
+        request_hash = key.rpartition(".")[0]
+        self._used[request_hash].discard(key)
+        self._used_up_to.pop(request_hash, None)
 
     def had_key(self, key: str) -> bool:
         return self._cell is not None and self._cell.had_key(key)
@@ -54,7 +58,11 @@ class Samples:
         return next(self._unused_keys(request_hash))
 
     def _unused_keys(self, request_hash: str) -> Iterator[str]:
-        keys = (f"{request_hash}.{number}" for number in itertools.count(self._start + 1))
+        last = self._used_up_to.get(request_hash, self._start)
+        while f"{request_hash}.{last + 1}" in self._used[request_hash]:
+            last += 1
+        self._used_up_to[request_hash] = last
+        keys = (f"{request_hash}.{number}" for number in itertools.count(last + 1))
         return (key for key in keys if key not in self._used[request_hash])
 
 

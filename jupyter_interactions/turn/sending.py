@@ -15,7 +15,7 @@ from ..api.retry import with_retries
 from ..errors import ServiceError
 from ..journal.exchange import AnswerStatus, Exchange
 from ..logs import logger
-from ..steps import Json, Usage, estimate_tokens
+from ..steps import Json, Usage, digest, estimate_tokens
 from .budget import CostsSeen, RequestKind, Reservation
 from .context import TurnContext
 from .costs import budget_price, price
@@ -166,7 +166,7 @@ class ModelRequest:
     def _reservation(self) -> Reservation:
         context, spec, draft = self.context, self.spec, self.draft
         is_uncertain = is_hard_to_estimate(spec.settings, draft.input)
-        seen = context.cell.costs.setdefault((spec.fingerprint, is_uncertain), CostsSeen())
+        seen = context.cell.costs.setdefault((digest(spec.settings), is_uncertain), CostsSeen())
         if spec.is_managed_agent:
             return Reservation("managed agent", usual_cost(spec.model), COSTLY_AGENT_RUN, seen)
         cost = partial(budget_price, spec.model, tier=spec.tier)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ..api.endpoint import Endpoint
-from ..journal.exchange import Exchange, id_of
-from ..steps import Json, StepDict, digest
+from ..journal.exchange import Exchange
+from ..steps import Json, StepDict
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,13 @@ class RequestSpec:
     first_tool: str | None = None
     """A tool that the first request must call."""
     first_hash: str | None = None
-    """Names the first request in place of `request_hash`, for rows, which are looked up before they are built."""
+    """Names the first request in place of its own hash, for rows, which are looked up before they are built."""
     files: dict[str, bytes | Path] = field(default_factory=dict)
     """For a managed agent's sandbox, by path."""
     attached: dict[str, tuple[str, str]] = field(default_factory=dict)
     """For each attached file or variable, by the first line of its block: its name and its fingerprint."""
+    own_tools: frozenset[str] = frozenset()
+    """The declared functions that are ours, and not the user's or an MCP server's."""
 
     @property
     def model(self) -> str:
@@ -60,10 +61,6 @@ class RequestSpec:
     @property
     def generation_config(self) -> Json:
         return dict(self.settings.get("generation_config", {}))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.endpoint.identity, self.settings, self.private)
 
     def with_settings(self, **settings: Any) -> "RequestSpec":
         return replace(self, settings=self.settings | settings)
@@ -88,10 +85,6 @@ class RequestSpec:
             return self
         choice = {"allowed_tools": {"mode": "any", "tools": [self.first_tool]}}
         return self.with_settings(generation_config=self.generation_config | {"tool_choice": choice})
-
-    def request_hash(self, previous: Exchange | None, input: list[StepDict]) -> str:
-        """With the number of the sample, this makes the key of a stored answer."""
-        return digest(self.fingerprint, id_of(previous), input)
 
     def draft(self, previous: Exchange | None, input: list[StepDict], key: str | None) -> Exchange:
         return Exchange(previous, input, self.endpoint.identity, self.settings, key)

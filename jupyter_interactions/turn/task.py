@@ -6,6 +6,7 @@ from typing import Protocol
 from ..journal.exchange import Exchange
 from ..steps import StepDict
 from .context import TurnContext
+from .keys import KeyForm
 from .loop import Answerer, Outcome, Request
 from .spec import RequestSpec
 from .state import TurnState
@@ -17,8 +18,7 @@ class Task(Protocol):
     @property
     def spec(self) -> RequestSpec: ...
 
-    @property
-    def identity(self) -> object:
+    def identity(self, form: KeyForm) -> object:
         """With the spec and the parent, what tells one job from another. It is hashed as JSON."""
 
     @property
@@ -39,9 +39,8 @@ class PromptTask:
     input: list[StepDict]
     answerer: Answerer
 
-    @property
-    def identity(self) -> object:
-        return self.input
+    def identity(self, form: KeyForm) -> object:
+        return form.steps(self.input)
 
     @property
     def is_slow(self) -> bool:

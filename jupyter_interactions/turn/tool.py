@@ -132,6 +132,8 @@ class Tool:
     sequential: bool = False
     """Whether a call waits for the calls before it in its round, and those after it wait for it."""
     on_replay: OnReplay = "run again"
+    is_own: bool = False
+    """Whether we wrote its declaration, so that keys hold only its name."""
 
     def declaration(self) -> Json:
         return {

@@ -157,7 +157,8 @@ class Table:
         self._widget, self._slot = HTML(), Slot()
         self._widget.add_class("jp-RenderedHTMLCommon")
         self.draw(rows[len(self._others) :])
-        self._slot.put(widget_bundle(self._widget, jobs_bundle(rows)["text/plain"]))
+        fallback = jobs_bundle(rows)["text/plain"] + "\nRun `%jobs` again to see how they stand now."
+        self._slot.put(widget_bundle(self._widget, fallback))
 
     def draw(self, own: list[JobRow]) -> None:
         own_ids = {row["id"] for row in own}

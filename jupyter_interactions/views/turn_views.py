@@ -153,7 +153,9 @@ class LiveView(FinalView):
 
             self._widget = HTML(live_html(state))
             self._slots.append(Slot())
-            self._slots[0].put(widget_bundle(self._widget, "Working…"))
+            self._slots[0].put(
+                widget_bundle(self._widget, "This answer was still on its way. Run the cell again to get it.")
+            )
         elif urgent or now >= self._timeline_due:
             self._widget.value = live_html(state)
             self._timeline_due = now + INTERVAL / 2

@@ -233,3 +233,20 @@ def test_whatever_the_user_does_the_server_sees_the_answers_above(nb, server):
                 self.page.restart()
 
     run_state_machine_as_test(Notebook, settings=settings(max_examples=12, stateful_step_count=30))
+
+
+@pytest.mark.parametrize("magic", ["%gemini", "%agent @generalist"])
+@pytest.mark.parametrize("schema", ["", "--schema list[int]"])
+def test_the_variable_follows_the_arrows_after_restart_and_run_all(nb, server, magic, schema):
+    numbers = count()
+    server.rules.insert(0, lambda request: {"json": [next(numbers)]})
+    page = Page(nb, f"{magic} {schema} -o got Count.")
+    (first,) = page.run(0).turns
+    value = nb.value("got")
+    (second,) = page.run(0, fresh=True).turns
+    page.restart()
+    (latest,) = page.run_all()
+    for turn, expected in ((first, value), (second, latest)):
+        page.choose(0, turn, expected)
+        assert nb.value("got") == expected
+    assert value != latest

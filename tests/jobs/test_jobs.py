@@ -99,12 +99,14 @@ def test_interrupt_and_cancel_are_independent(nb, server):
 def test_a_refused_cancel_says_that_it_is_still_running(nb, server):
     server.rules.append(ENDLESS)
     server.quirks.refuse_cancel, server.quirks.create_delay = True, 0.6
-    nb.run("%gemini -b -o job endless")
+    card = nb.run("%gemini -b -o job endless")
     assert "still running" in nb.fails("%jobs cancel job") and nb.value("job.status") == "running"
     nb.click("Cancel")
     nb.until(lambda: "still running" in nb.widget_text())
     server.quirks.refuse_cancel, server.quirks.cancel_lag = False, 0.3
     assert "was cancelled" in nb.run("%jobs cancel job").text
+    nb.until(lambda: "Cancelled" in card.text)
+    assert "still running" not in card.text
 
 
 @pytest.mark.parametrize(

@@ -125,3 +125,12 @@ def test_custom_agents_run_by_id_and_the_table_can_be_overridden(nb, server):
     assert server.bodies[-1]["agent"] == "ours"
     nb.restart(GEMINI_API_KEY=None)
     assert "replayed" in nb.run("%agent @ours go", stdin=False).text
+
+
+def test_a_follow_up_in_a_sandbox_outlasts_a_change_to_the_turns_before_it(nb, server):
+    nb.run("%agent @antigravity Fit it.", "a", stdin=False)
+    nb.run("%gemini Why?", "b")
+    nb.run("%agent @antigravity Plot it.", "c", stdin=False)
+    nb.run("%gemini How?", "b")
+    assert "Stale" in nb.run("%agent @antigravity Plot it.", "c", stdin=False).text
+    assert len(server.requests) == 4

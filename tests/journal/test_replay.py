@@ -104,7 +104,7 @@ def test_a_recording_as_people_save_it(nb, server, save):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": "jupyter-interactions recording", "version": 2}\n', "has format 2"),
+        ('{"format": "jupyter-interactions recording", "version": 3}\n', "has format 3"),
         (
             '{"format": "jupyter-interactions recording", "version": 1}\n<<<<<<< HEAD\n',
             "line 2 is a merge conflict",

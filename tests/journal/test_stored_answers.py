@@ -13,7 +13,7 @@ from jupyter_interactions.journal.holdings import Holdings
 
 
 @pytest.mark.parametrize("store", ["journal", "recording"])
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_every_kind_of_turn_replays_with_no_request(nb, home, store, version):
     stored = ROOT / f"tests/fixtures/every-turn-v{version}"
     every_turn.lay_out(nb.folder, home)

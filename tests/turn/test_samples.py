@@ -232,3 +232,31 @@ def test_a_job_that_ended_in_an_earlier_kernel_is_shown_and_reaches_its_card(nb)
     nb.send("comm_msg", {"comm_id": NAME, "data": sync})
     records = nb.until(lambda: [message for message in nb.comms if message["data"]["kind"] == "record"])
     assert "answer-0" in str(records)
+
+
+THREADS = """
+import asyncio, threading
+from concurrent.futures import ThreadPoolExecutor
+from jupyter_interactions import ask
+def two_turns(name):
+    ask(name)
+    ask(name + " again")
+ask("before")
+with ThreadPoolExecutor(1) as pool:
+    list(pool.map(two_turns, "xy"))
+    list(pool.map(ask, "vw"))
+thread = threading.Thread(target=two_turns, args="t")
+thread.start(); thread.join()
+await asyncio.to_thread(two_turns, "z")
+ask("after")
+"""
+
+
+def test_each_piece_of_work_in_a_thread_starts_from_the_turn_before_and_does_not_move_the_chain(nb, server):
+    for _ in range(2):
+        nb.restart()
+        nb.run(THREADS, "one")
+    histories = [(request.prompt, said(request)[:-1]) for request in server.requests]
+    expected = {"before": []} | {name: ["before"] for name in (*"xyvwtz", "after")}
+    expected |= {f"{name} again": ["before", name] for name in "xytz"}
+    assert sorted(histories) == sorted(expected.items())
