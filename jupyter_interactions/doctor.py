@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import server
 from .api.accumulator import StreamAccumulator
-from .api.endpoint import NO_KEY, Endpoint, find_key
+from .api.endpoint import Endpoint, find_key, missing_key
 from .errors import InteractionsError, ServiceError, SetupError, missing_extra
 from .journal.contents import describe_journal
 from .journal.formats import JOURNAL
@@ -60,7 +60,7 @@ def _key(settings: Interactions, folder: Path) -> str:
     if kind != "gemini":
         return f"the {kind} model needs none"
     if not (found := find_key(folder)):
-        raise SetupError(NO_KEY)
+        raise missing_key(folder)
     return f"from {found[1]}"
 
 

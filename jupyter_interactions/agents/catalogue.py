@@ -14,6 +14,8 @@ from .definitions import Origin, Skill, Subagent, read_agents, read_skill, slug
 from .frontmatter import FileProblem
 
 T = TypeVar("T")
+_DEEPEST = 4
+"""Folders below `agents` or `skills`."""
 _Places = list[tuple[Path, Origin]]
 """The folders that may hold a `.gemini`, from the notebook's own to the home folder."""
 
@@ -35,6 +37,10 @@ class Catalogue:
 
     def skill(self, name: str) -> Skill:
         if slug(name) not in self.skills:
+            for path, cause in self.problems:
+                if "skills" in path.parts and slug(name) in (slug(path.parent.name), slug(path.stem)):
+                    shown = Path(*path.parts[-3:]).as_posix()
+                    raise InputError(f"{shown} cannot be used: {cause}.\nCorrect the file.")
             raise InputError(
                 f"There is no skill {name}.{did_you_mean(name, self.skills)}\n`%agent` lists the skills."
             )
@@ -69,7 +75,7 @@ class CatalogueReader:
         """The first agent of a name keeps it."""
         agents = {agent.name: agent for agent in BUILT_IN}
         for place, origin in places:
-            for path in filter(_is_agent_file, _children(place / ".gemini/agents")):
+            for path in _agent_files(place / ".gemini/agents"):
                 for agent in self._load(found, read_agents, path, origin, required=True):
                     if agent.name in reserved or agent.name in agents:
                         found.problems.append((path, f"the name {agent.name} is taken. Rename it"))
@@ -88,9 +94,14 @@ class CatalogueReader:
         skills = {}
         for place, origin in reversed(places):
             for folder in (place / ".gemini/skills", place / ".agents/skills"):
-                for holder in (folder, *_children(folder)):
-                    for skill in self._load(found, read_skill, holder / "SKILL.md", origin):
+                for path in _skill_files(folder):
+                    for skill in self._load(found, read_skill, path, origin, required=True):
                         skills[skill.name] = skill
+                for path in filter(_is_definition, _children(folder)):
+                    if path.name.lower() != "skill.md":
+                        found.problems.append(
+                            (path, f"a skill needs a folder. Move it to {path.stem}/SKILL.md")
+                        )
         for name in sorted(skills.keys() - found.configuration.disabled_skills):
             found.skills[name] = skills[name]
 
@@ -123,7 +134,33 @@ class CatalogueReader:
         return result
 
 
-def _is_agent_file(path: Path) -> bool:
+def _agent_files(folder: Path, depth: int = 0) -> list[Path]:
+    """Those in the folder itself come first, so that they keep their names."""
+    children = _children(folder)
+    files = list(filter(_is_definition, children))
+    for inner in _folders_among(children, depth):
+        files += _agent_files(inner, depth + 1)
+    return files
+
+
+def _skill_files(folder: Path, depth: int = 0) -> list[Path]:
+    """A folder below a skill's own holds that skill's files, and no other skill."""
+    children = _children(folder)
+    files = [path for path in children if path.name.lower() == "skill.md"][:1]
+    if depth == 0 or not files:
+        for inner in _folders_among(children, depth):
+            files += _skill_files(inner, depth + 1)
+    return files
+
+
+def _folders_among(paths: list[Path], depth: int) -> list[Path]:
+    if depth >= _DEEPEST:
+        return []
+    candidates = [path for path in paths if not path.name.startswith((".", "_")) and path.suffix != ".md"]
+    return list(filter(os.path.isdir, candidates))
+
+
+def _is_definition(path: Path) -> bool:
     return path.suffix.lower() == ".md" and not path.name.lower().startswith(("_", ".", "readme"))
 
 

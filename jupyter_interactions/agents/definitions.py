@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ..steps import Json
+from ..steps import Json, clip
 from ..tools.mcp import McpServer
 from .frontmatter import ACCESS, BURIED, FrontMatter, parse, read_file
 from .grants import READING, WEB, Grant, tool_names
@@ -52,7 +52,18 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFC", name).lower()).strip("-")
 
 
+def project_of(agent_file: Path) -> Path:
+    """The folder that holds the `.gemini` in which an agent's file lies."""
+    return next(
+        (folder.parent for folder in agent_file.parents if folder.name == ".gemini"), agent_file.parent
+    )
+
+
 def read_skill(path: Path, origin: Origin) -> list[Skill]:
+    """A file with no front matter is named by its folder, and described by its start."""
+    text = read_file(path).strip()
+    if text and not text.startswith("---"):
+        return [Skill(slug(path.parent.name), clip(text.lstrip("# "), 300), text, origin, path)]
     matter = parse(read_file(path))[0]
     return [
         Skill(slug(matter.text("name") or path.parent.name), _description(matter), matter.body, origin, path)
@@ -72,7 +83,7 @@ def agent_of(matter: FrontMatter, path: Path, origin: Origin) -> Subagent:
         return Subagent(name, about, grant=Grant(()), remote=_remote(matter), origin=origin, path=path)
     try:
         servers = McpServer.all_in(
-            matter.fields.get("mcpservers") or {}, path.parents[2], origin == "project"
+            matter.fields.get("mcpservers") or {}, project_of(path), origin == "project"
         )
     except ValueError as error:
         raise matter.problem("mcpservers", str(error)) from None

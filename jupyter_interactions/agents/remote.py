@@ -24,7 +24,7 @@ from ..turn.loop import Outcome, replay_or_send
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
 from ..turn.tool import Call
-from .definitions import Subagent
+from .definitions import Subagent, project_of
 
 
 async def run_remote(
@@ -71,7 +71,7 @@ class RemoteAgentSender:
         question = Question(spec.who, f"wants to send this to {what}:", task)
         async with self.approvals.acting(self.call, f"@{agent.name}", question, trusted=self.named):
             state.begin()
-            draft.steps = [model_output(await _send(agent.remote, mask(task), agent.path.parents[2]))]
+            draft.steps = [model_output(await _send(agent.remote, mask(task), project_of(agent.path)))]
         draft.created, draft.cost = round(time.time(), 3), None
         state.model = draft.model = f"@{agent.name}"
         state.source = draft.source = "via A2A"

@@ -21,7 +21,7 @@ def bundled_files(workspace: Workspace, skill: Skill) -> list[str]:
     """Relative to the skill's folder."""
     folder = folder_of(skill)
     workspace = replace(workspace, skills={folder})
-    return [name for name in islice(workspace.walk(folder), MOST_FILES + 1) if name != "SKILL.md"]
+    return [name for name in islice(workspace.walk(folder), MOST_FILES + 1) if name != skill.path.name]
 
 
 def skill_text(workspace: Workspace, skill: Skill) -> str:

@@ -1,11 +1,10 @@
 """Stream events to steps."""
 
 import base64
-import json
 from itertools import dropwhile
 from typing import cast
 
-from ..steps import MEDIA, Json, StepDict, text_block
+from ..steps import MEDIA, Json, StepDict, parse_json, text_block
 from . import failures
 
 RUNNING = ("in_progress", "queued")
@@ -129,7 +128,7 @@ class StreamAccumulator:
     def _stop(self, index: int) -> None:
         text = "".join(self._arguments.pop(index, ())).strip()
         if text:
-            self._indexed[index]["arguments"] = json.loads(text)
+            self._indexed[index]["arguments"] = parse_json(text)
 
     def _delta(self, index: int, delta: Json) -> None:
         kind = delta.get("type") or None

@@ -1,7 +1,6 @@
 """The SDK, with its raw streams, our errors, and its own retries off."""
 
 import asyncio
-import json
 import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -21,7 +20,7 @@ from google.genai._interactions import APIError
 
 from ..errors import ServiceError, SetupError
 from ..masking import mask, remember_key
-from ..steps import Json, digest
+from ..steps import Json, digest, parse_json
 from . import failures
 from .accumulator import StreamAccumulator
 from .sse import EventReader
@@ -29,6 +28,10 @@ from .sse import EventReader
 SOURCE_HEADER = "x-answered-by"
 CALL_TIMEOUT = 60.0
 GATHER_SECONDS = 0.2
+_BAD_PROXY = (
+    "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used.\n"
+    "Its address must start with http://, https://, socks5:// or socks5h://."
+)
 warnings.filterwarnings("ignore", message=r"(Agents|Environments?) usage is experimental")
 
 
@@ -43,12 +46,15 @@ class Client:
         self._place = "Google's API"
         if url:
             self._place = httpx2.URL(url).netloc.decode()
-        self._http = httpx2.AsyncClient(
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
-            timeout=CALL_TIMEOUT,
-            trust_env=not url or httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
-            **transport,
-        )
+        try:
+            self._http = httpx2.AsyncClient(
+                limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
+                timeout=CALL_TIMEOUT,
+                trust_env=not url or httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+                **transport,
+            )
+        except (ValueError, httpx2.InvalidURL):  # its message can hold the proxy's password
+            raise SetupError(_BAD_PROXY) from None
         options: Any = {"retry_options": {"attempts": 1}, "httpx_async_client": self._http}
         if url:
             options["base_url"] = url
@@ -56,7 +62,7 @@ class Client:
             options["api_version"] = "v1beta"
         try:
             self._owner = genai.Client(vertexai=vertex, api_key=key, http_options=options)
-        except (ValueError, GoogleAuthError) as error:
+        except (ValueError, httpx2.InvalidURL, GoogleAuthError) as error:
             raise SetupError(f"The SDK cannot start: {error}\nCheck its GOOGLE_* variables.") from None
         self.sdk: Any = self._owner.aio
         self._templates: dict[tuple[str, bool], CreateInteractionRequest] = {}
@@ -204,7 +210,7 @@ async def _read_stream(
 
 def _interaction(content: bytes) -> Json:
     try:
-        body = json.loads(content)
+        body = parse_json(content)
     except ValueError:
         raise failures.cut("The server's reply is not an interaction; check the base URL") from None
     if not isinstance(body, dict) or "status" not in body:

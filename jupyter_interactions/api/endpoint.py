@@ -19,7 +19,7 @@ from .models import EMBEDDED
 EndpointKind = Literal["gemini", "vertex", "local", "scripted"]
 NO_KEY = (
     "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
-    "put it in a .env file.\nWith no key, use the local model: add `-m local`, or run "
+    "put this line in a .env file: GEMINI_API_KEY=your-key\nWith no key, use the local model: add `-m local`, or run "
     '`%config Interactions.model = "local"`.'
 )
 
@@ -114,20 +114,38 @@ def find_key(folder: Path) -> tuple[str, str] | None:
     return next(keys_in_files(folder), None)
 
 
+def missing_key(folder: Path) -> SetupError:
+    """It never quotes the file, which may hold the key alone."""
+    for path in _env_files(folder):
+        lines = [line for line in _read(path).splitlines() if line.strip() and not line.startswith("#")]
+        if any("=" not in line for line in lines):
+            return SetupError(
+                f"No Gemini API key was found: {path} has a line with no name before it.\n"
+                "Write that line as: GEMINI_API_KEY=your-key"
+            )
+    return SetupError(NO_KEY)
+
+
 def keys_in_files(folder: Path) -> Iterator[tuple[str, str]]:
     """The keys in the `.env` files from this folder up to its git root, each with where it came from."""
-    for place in (folder, *folder.parents):
-        path = place / ".env"
-        if os.path.isfile(path):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-            from dotenv import dotenv_values
+    for path in _env_files(folder):
+        from dotenv import dotenv_values
 
-            try:
-                values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
-            except (OSError, ValueError) as error:
-                raise SetupError(f"{path} cannot be read ({error}). Save it as UTF-8.") from None
-            for name in KEY_NAMES:
-                if key := (values.get(name) or "").strip():
-                    yield key, f"{name} in .env"
+        try:
+            values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
+        except (OSError, ValueError) as error:
+            raise SetupError(
+                f"{path} cannot be read ({error}).\nCheck that it is a text file that you may read."
+            ) from None
+        for name in KEY_NAMES:
+            if key := (values.get(name) or "").strip():
+                yield key, f"{name} in .env"
+
+
+def _env_files(folder: Path) -> Iterator[Path]:
+    for place in (folder, *folder.parents):
+        if os.path.isfile(place / ".env"):  # noqa: PTH113 (unlike Path.is_file, it never raises)
+            yield place / ".env"
         if place == Path.home() or (place / ".git").exists():
             return
 

@@ -3,10 +3,9 @@
 A standard SSE reader drops lines that have no field name, and that is how the service reports some errors.
 """
 
-import json
 from typing import Any
 
-from ..steps import Json
+from ..steps import Json, parse_json
 
 MALFORMED: Json = {"event_type": "malformed"}
 
@@ -55,6 +54,6 @@ class EventReader:
 
 def _load(payload: bytes) -> Any:
     try:
-        return json.loads(payload)
+        return parse_json(payload)
     except ValueError:
         return None

@@ -1,7 +1,9 @@
 """A recording: answers as JSON lines, for a teacher to commit beside a notebook."""
 
+import codecs
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ VERSION = 2
 LARGEST = 500_000_000
 _SHOWN_SETTINGS = ("model", "agent", "generation_config", "agent_config", "service_tier")
 _LINE_START = '{"request": '
+_LINE_END = re.compile(r'"id": "[0-9a-f]{32}"(?:, "(?:saw|left)": .*[\]}])?}$')
+_NOT_UTF_8 = re.compile("[\udc80-\udcff]")
 _NOT_RECORDED = {"expires": None, "environment": None}
 """A recording does not expire, and a sandbox is only its owner's."""
 
@@ -78,7 +82,8 @@ class Recording:
         """By key. A later line replaces an earlier one."""
         self.left: dict[str, float] = {}
         """The fingerprints with which tools left files, each with the time of the latest."""
-        self.cut_lines = 0
+        self.cut_lines: list[int] = []
+        """The numbers of the lines whose writer was stopped before their end."""
         self.earlier_billings: dict[tuple[str, str | None], None] = {}
         """The endpoint and tier of each line of version 1, whose key covers them."""
         self._version = VERSION
@@ -87,10 +92,11 @@ class Recording:
         """Those of the lines of version 1, by their request's hash."""
         self._keys_after: dict[str | None, list[str]] = {}
         has_header = False
-        for number, text in enumerate(self._read().split("\n"), 1):
+        for number, text in enumerate(re.split("\r\n?|\n", self._read()), 1):
             if text.strip() and has_header:
                 self._take(number, text.strip())
             elif text.strip():
+                self._refuse_marker(number, text)
                 self._check_header(_load(text))
                 has_header = True
 
@@ -139,9 +145,12 @@ class Recording:
                 return ""
             if self.path.stat().st_size > LARGEST:
                 raise self._refusal("is larger than 500 MB", "Record each lesson in a file of its own.")
-            return self.path.read_text("utf-8-sig", errors="replace")
+            data = self.path.read_bytes()
         except OSError as error:
             raise self._refusal(f"cannot be read ({error.strerror})", "Check its path.") from None
+        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise self._refusal("is saved as UTF-16", "Save it as UTF-8.")
+        return data.decode("utf-8-sig", "surrogateescape")
 
     def _append(self, texts: list[str]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -174,7 +183,8 @@ class Recording:
             or type(header.get("version")) is not int
         ):
             raise self._refusal(
-                "is not a recording in UTF-8", "Name a recording, or a file that does not exist yet."
+                "is not a recording: its first line is not a recording's header",
+                "Name a recording, or a file that does not exist yet.",
             )
         if header["version"] > VERSION:
             cause = f"has format {header['version']}, and this release reads format {VERSION}"
@@ -185,22 +195,44 @@ class Recording:
         from .recording_line import is_whole  # Pydantic loads only if there is a recording
 
         line = _load(text)
-        if line is None and text.startswith(_LINE_START[: len(text)]):  # a writer was stopped in mid-line
-            self.cut_lines += 1
+        if line is None and _is_cut(text):
+            self.cut_lines.append(number)
+        elif not text.isascii() and _NOT_UTF_8.search(text):
+            raise self._refusal(
+                f"is damaged: line {number} is not UTF-8", "Save it as UTF-8, or remove that line."
+            )
         elif isinstance(line, dict) and line.get("format") == FORMAT:  # two recordings were joined
             self._check_header(line)
         elif is_whole(line):
             line["answer"] |= _NOT_RECORDED
             self._index(line)
-        elif text.startswith(("<<<<", "====", ">>>>")):
+        else:
+            self._refuse_marker(number, text)
+            raise self._refusal(f"is damaged: line {number} is not an answer", "Remove that line.")
+
+    def _refuse_marker(self, number: int, text: str) -> None:
+        if text.startswith(("<<<<", "====", ">>>>")):
             raise self._refusal(
                 f"is damaged: line {number} is a merge conflict's marker", "Remove that line."
             )
-        else:
-            raise self._refusal(f"is damaged: line {number} is not an answer", "Remove that line.")
 
     def _refusal(self, cause: str, remedy: str) -> StorageError:
         return StorageError(f"{self.path.name} {cause}. It was left untouched.\n{remedy}")
+
+
+def _is_cut(text: str) -> bool:
+    """Whether it is the start of a line as we write them, with nothing wrong before its end."""
+    if not text.startswith(_LINE_START[: len(text)]) or _LINE_END.search(text):
+        return False
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return False
+        return error.msg.startswith("Unterminated string") or error.pos >= len(text) - len(r"\u0000")
+    except RecursionError:
+        pass
+    return False
 
 
 def _load(text: str) -> Any:

@@ -22,6 +22,7 @@ class _Usage(TypedDict, total=False):
     output: int
 
 
+@with_config(ConfigDict(allow_inf_nan=False))
 class _Answer(TypedDict):
     """What `Exchange.answer_json` writes."""
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ..agents.definitions import Subagent
+from ..agents.definitions import Subagent, slug
 from ..agents.managed import ManagedAgent, managed_agents
 from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint
@@ -95,9 +95,7 @@ def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
     known = known_agents(session)
     if name in known:
         return known[name]
-    for path, cause in session.catalogue().problems:
-        if path.stem == name:
-            raise InputError(f"{session.workspace().name(path)} cannot be used: {cause}.\nCorrect the file.")
+    refuse_broken_agent(session, name)
     agent = ManagedAgent(name, name)
     if not agent.custom or _has_answered(session, name):
         return agent  # with no network, so that it can replay
@@ -111,6 +109,13 @@ def find_agent(session: Session, name: str) -> Subagent | ManagedAgent:
             "`%agent` lists the agents, and the files that could not be read."
         )
     return agent
+
+
+def refuse_broken_agent(session: Session, name: str) -> None:
+    """Raise the fault of the agent's file of this name, if there is one."""
+    for path, cause in session.catalogue().problems:
+        if "agents" in path.parts and path.suffix.lower() == ".md" and slug(path.stem) == slug(name):
+            raise InputError(f"{session.workspace().name(path)} cannot be used: {cause}.\nCorrect the file.")
 
 
 def _has_answered(session: Session, agent: str) -> bool:

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, ToolError
-from ..prompts.files import LARGEST_DOCUMENT, read_text
+from ..prompts.files import LARGEST_DOCUMENT, MIME_TYPES, read_text
 from .functions import bounded
 from .workspace import ALWAYS_SKIPPED, Workspace, glob_matcher
 
 SECONDS = 30
 LARGEST_OUTPUT = 50_000
 _RIPGREP = (
-    "--no-config --files-with-matches --null --hidden --crlf --no-messages --no-require-git --no-ignore-dot "
+    "--no-config --files-with-matches --null --hidden --text --crlf --no-messages --no-require-git --no-ignore-dot "
     f"--no-ignore-global --no-ignore-exclude --no-ignore-parent --max-filesize={LARGEST_DOCUMENT}"
 )
-_NEEDS_DECODING = '"nbformat"\n(?-u:[\\x80-\\xff])\n'
+_NEEDS_DECODING = '"nbformat"\n(?-u:[\\x00\\x80-\\xff])\n'
 """For ripgrep: notebooks, whose JSON hides their text, and files that may be in another encoding."""
 
 
@@ -156,9 +156,11 @@ class _Searcher:
 
     def _may_match(self, path: str) -> bool:
         """Narrows the files as ripgrep does."""
+        if path[path.rfind(".") :].lower() in MIME_TYPES:
+            return False
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123
             data = file.read()
-        if path.endswith(".ipynb") or not data.isascii():
+        if path.endswith(".ipynb") or not data.isascii() or b"\0" in data:
             return True
         return self._has(self._wanted, data.decode().replace("\r\n", "\n"))
 

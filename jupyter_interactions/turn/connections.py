@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from ..api.endpoint import NO_KEY, Endpoint, find_key
+from ..api.endpoint import Endpoint, find_key, missing_key
 from ..errors import SetupError
 from ..kernel_queue import Caller
 
@@ -55,7 +55,7 @@ class Connections:
             return self._client(endpoint.url, None, vertex=True)
         found = find_key(self._folder)
         if found is None:
-            raise SetupError(NO_KEY)
+            raise missing_key(self._folder)
         if not found[0].isascii() or not found[0].isprintable() or " " in found[0]:
             raise SetupError(
                 f"The key from {found[1]} holds a space or a character that no key has. Copy it again."

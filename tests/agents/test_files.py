@@ -219,3 +219,36 @@ def test_real_files_load_unless_their_meaning_is_unclear():
         else:
             with pytest.raises(FileProblem, match=r"line \d"):
                 read(path, "user")
+
+
+def test_files_in_subfolders_in_lower_case_or_with_no_front_matter(load, folder):
+    skill = "---\ndescription: About it.\n---\nBody."
+    catalogue = load(
+        {
+            ".gemini/skills/apa/skill.md": skill,
+            ".gemini/skills/apa/examples/SKILL.md": skill,
+            ".gemini/skills/stats/anova/SKILL.md": skill,
+            ".gemini/skills/bare/SKILL.md": "# Bare notes\n\nDo it so.",
+            ".gemini/skills/loose.md": skill,
+            ".gemini/agents/team/r.md": "---\ndescription: R.\nmcp_servers: {s: {command: x}}\n---\n",
+        }
+    )
+    assert list(catalogue.skills) == ["anova", "apa", "bare"]
+    assert catalogue.skills["bare"].description == "Bare notes Do it so."
+    assert catalogue.agents["r"].servers["s"].folder == folder
+    assert [(path.name, "loose/SKILL.md" in cause) for path, cause in catalogue.problems] == [
+        ("loose.md", True)
+    ]
+
+
+def test_a_broken_file_gives_its_own_fault(nb, server):
+    write(
+        nb.folder,
+        {".gemini/skills/bad/SKILL.md": "---\nname: bad\n"} | agent_file("broken", "maxTurns: Infinity"),
+    )
+    assert "bad/SKILL.md cannot be used: line 1: its front matter has no closing" in nb.fails(
+        "%gemini --skill bad Hi"
+    )
+    for line in ("%gemini Ask @broken.", "%agent @broken Hi"):
+        assert "broken.md cannot be used: line 4: 'Infinity' must be a number" in nb.fails(line)
+    assert not server.bodies

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+import pytest
+from harness import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jupyter_interactions.errors import StorageError
+from jupyter_interactions import StorageError
 from jupyter_interactions.journal.exchange import Exchange
 from jupyter_interactions.journal.recording import Recording
 from jupyter_interactions.steps import answer_text, model_output, text_block, user_input
@@ -54,3 +56,34 @@ def test_damage_loads_or_is_refused_and_the_file_is_untouched(tmp_path_factory, 
     with suppress(StorageError):
         assert len(answers(path)) <= len(texts)
     assert path.read_bytes() == damaged
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda line: line[:40] + line[90:], "line 2 is not an answer"),
+        (lambda line: line.replace(b'"status": "', b'"status": '), "line 2 is not an answer"),
+        (lambda line: line.replace(b'}, "key"', b', "key"'), "line 2 is not an answer"),
+        (lambda line: line.replace(b'"text": "', b'"text": "\xe9'), "line 2 is not UTF-8"),
+    ],
+)
+def test_a_damaged_line_in_the_middle_is_refused(tmp_path, damage, message):
+    lines = (ROOT / "tests/fixtures/recording-v1.jsonl").read_bytes().split(b"\n")
+    lines[1] = damage(lines[1])
+    (tmp_path / "r.jsonl").write_bytes(b"\n".join(lines))
+    with pytest.raises(StorageError, match=message):
+        Recording(tmp_path / "r.jsonl")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a,b\n1,2\n", "not a recording's header"),
+        (b"<<<<<<< HEAD\n", "line 1 is a merge"),
+        ("{}".encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_refusal_names_the_real_cause(tmp_path, content, message):
+    (tmp_path / "r.jsonl").write_bytes(content)
+    with pytest.raises(StorageError, match=message):
+        Recording(tmp_path / "r.jsonl")
