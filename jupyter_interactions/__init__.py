@@ -17,11 +17,12 @@ from .errors import (
 from .magics import load_ipython_extension, unload_ipython_extension
 
 if TYPE_CHECKING:
-    from .public import Job, Media, Step, Turn, Usage, ask, ask_async, configure, map_rows
+    from .public import Citation, Job, Media, Step, Turn, Usage, ask, ask_async, configure, map_rows
 
 __all__ = [
     "AnswerError",
     "BudgetError",
+    "Citation",
     "InputError",
     "InteractionsError",
     "Job",

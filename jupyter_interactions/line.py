@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from .errors import InputError, did_you_mean
-from .options import TABLE, Option
+from .options import TABLE, Option, add_option
 
 
 def _names_by_flag() -> dict[str, str]:
@@ -45,9 +45,8 @@ def parse_line(line: str, until: Container[str] = ()) -> tuple[dict[str, Any], s
                 continue
             value, line = _take_value(flag, option, line.lstrip())
             if option.kind is list:
-                given.setdefault(name, []).append(value)
-            else:
-                given[name] = value
+                value = [value]
+            add_option(given, name, value)
     return given, line.strip()
 
 
@@ -67,10 +66,10 @@ def _flags_in(word: str) -> Iterator[str]:
 
 
 def merged(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    lists = {
-        name: first[name] + second[name] for name in first.keys() & second.keys() if TABLE[name].kind is list
-    }
-    return first | second | lists
+    given = dict(first)
+    for name, value in second.items():
+        add_option(given, name, value)
+    return given
 
 
 def _take_value(flag: str, option: Option, text: str) -> tuple[Any, str]:
@@ -87,6 +86,9 @@ def take_word(text: str, *, expression: bool = False) -> tuple[str, str]:
     """The first word, and the rest. Quotes hold spaces together; in an expression, so do brackets."""
     if closing := _QUOTES.get(text[:1]):
         return _take_quoted(text, closing)
+    if text.startswith("@") and (closing := _QUOTES.get(text[1:2])):
+        name, rest = _take_quoted(text[1:], closing)
+        return f"@{text[1]}{name}{closing}", rest
     marks = _EXPRESSION_MARK if expression else _SPACE
     depth = 0
     for mark in marks.finditer(text):

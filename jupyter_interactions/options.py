@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 from .errors import InputError, did_you_mean
 from .settings import THINKING, TIERS
+from .steps import clip
 
 AnswerFormat = Literal["markdown", "text", "code", "json"]
 
@@ -100,6 +101,8 @@ class Options:
     quiet: bool = _switch("-q --quiet", "No output.")
     objects: Sequence[Any] = ()
     """What follows the prompt in Python. It is no option, so it is not in the table."""
+    expands_system: bool = False
+    """Whether `system` was typed, and so may hold references. In Python it may be anyone's text."""
 
     def __post_init__(self) -> None:
         given = {name for name in TABLE if self.has(name)}
@@ -128,15 +131,28 @@ class Options:
     @classmethod
     def of(cls, given: dict[str, Any], objects: Sequence[Any] = ()) -> "Options":
         """Options from keyword arguments."""
-        given = {{"tool": "tools", "skill": "skills"}.get(name, name): value for name, value in given.items()}
-        for name in given.keys() - TABLE.keys():
-            raise InputError(f"There is no option {name!r}.{did_you_mean(name, TABLE)}")
-        single: dict[str, Any] = {
-            name: [value]
-            for name, value in given.items()
-            if TABLE[name].kind is list and value is not None and not isinstance(value, list | tuple)
-        }
-        return cls(**given | single, objects=objects)
+        checked: dict[str, Any] = {}
+        for keyword, value in given.items():
+            name = {"tool": "tools", "skill": "skills"}.get(keyword, keyword)
+            if name not in TABLE:
+                raise InputError(f"There is no option {name!r}.{did_you_mean(name, TABLE)}")
+            if value is None:
+                continue
+            if TABLE[name].kind is list and not isinstance(value, list | tuple):
+                value = [value]
+            add_option(checked, name, value)
+        return cls(**checked, objects=objects)
+
+
+def add_option(given: dict[str, Any], name: str, value: Any) -> None:
+    """A repeatable option gains these values. Any other is refused if it has another value already."""
+    if TABLE[name].kind is list:
+        given[name] = [*given.get(name, ()), *value]
+    elif name in given and given[name] != value:
+        values = f"{clip(str(given[name]), 30)} and {clip(str(value), 30)}"
+        raise InputError(f"{TABLE[name].flags[-1]} is given twice, as {values}.\nRemove one.")
+    else:
+        given[name] = value
 
 
 class Keywords(TypedDict, total=False):

@@ -15,9 +15,10 @@ from .options import Keywords, Options
 from .session import asking
 from .session.references import reference_in
 from .steps import Media, Step, Usage, clip
-from .turn.result import Turn
+from .turn.citations import Citation
+from .views.result import Turn
 
-__all__ = ["Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
+__all__ = ["Citation", "Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -34,7 +35,9 @@ def _options(
     options = Options.of(given, objects)
     if expand and options.raw:
         raise InputError("expand=True and raw=True cannot be combined.\nRemove one.")
-    if expand or options.raw or options.has("map"):
+    if expand:
+        return replace(options, expands_system=True)
+    if options.raw or options.has("map"):
         return options
     if isinstance(prompt, str) and (reference := reference_in(current_session(), prompt, names)):
         raise InputError(
@@ -128,7 +131,7 @@ def map_rows(
     **options: Unpack[Keywords],
 ) -> Any:
     """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
-    if isinstance(rows, str):
+    if isinstance(rows, str) and not ("*" in rows and "{" not in rows):
         raise InputError("map_rows takes the rows first, and then the prompt.")
     given = {**options, "map": rows, "background": background, "agent": agent}
     return asking.value_of(

@@ -182,7 +182,7 @@ def estimate_tokens(value: Any, media_tokens: Callable[[Json], int] = lambda _: 
 
 def size_label(size: float) -> str:
     if size < 1000:
-        return f"{size:.0f} bytes"
+        return plural(round(size), "byte")
     for unit in ("KB", "MB"):
         size /= 1000
         if size < 100:
@@ -206,12 +206,31 @@ def clip(text: str, limit: int) -> str:
     return line[: limit - 1] + "…"
 
 
-def parse_json(text: str) -> Any:
+def readable(value: Any) -> str:
+    """A JSON value for a table's cell: `name: value; …` for a record, and commas between a list's items."""
+
+    def inner(item: Any) -> str:
+        if isinstance(item, list | dict):
+            return f"({readable(item)})"
+        return readable(item)
+
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {inner(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(inner, value))
+    if value is None:
+        return ""
+    return str(value)
+
+
+def parse_json(text: str | bytes) -> Any:
     """A model's JSON. Raises `ValueError` also if it is nested too deeply for Python to show or copy."""
     try:
         value = json.loads(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
+    if len(text) < DEEPEST_JSON * 2:
+        return value
     level = [value]
     for _ in range(DEEPEST_JSON):
         containers = [item for item in level if isinstance(item, list | dict)]

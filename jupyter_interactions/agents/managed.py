@@ -110,8 +110,8 @@ def sandbox_files(attachments: list[Attachment]) -> tuple[dict[str, bytes | Path
     """The attachments as whole files by their paths in the sandbox, and each one's name and place."""
     files: dict[str, bytes | Path] = {}
     places = []
-    for item in attachments:
-        if item.whole is None:  # an address, which the agent can fetch by itself
+    for item in [member for attachment in attachments for member in attachment.family()]:
+        if item.whole is None:  # an address, which the agent can fetch by itself; or only a group of files
             continue
         suffix, content = item.whole()
         stem = re.sub(r"[^\w.-]+", "_", Path(item.name).name.removesuffix(suffix)).strip("_") or "file"

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Collection, Coroutine, Generator
+from pathlib import Path
 from typing import Any
 
 from ..conversation.node import Node
 from ..errors import Interrupted, JobError
 from ..kernel_queue import Caller
 from ..steps import clip
-from ..turn.result import Turn
 from ..turn.state import Status, TurnState
 from ..views.messages import OutputMetadata
+from ..views.result import Turn
 from .handle import JobHandle
 
 CANCELLED = "was cancelled"
@@ -78,6 +79,10 @@ class Job:
         self.future.result()
         return Turn.of(self.state, self.metadata.get("turn"))
 
+    def save(self, path: str | Path) -> Path:
+        """Wait for the answer, and write it as `Turn.save` does."""
+        return self.turn().save(path)
+
     def wait(self, timeout: float | None = None, *, also: Collection[Caller] = ()) -> None:
         """Until it has ended, in whichever way."""
         if not self.future.done() and self._queue.loop.is_current():
@@ -127,7 +132,7 @@ class Job:
         return self.result()
 
     def _attached_(self) -> Any:
-        return self.result()
+        return self.turn()._attached_()
 
     def __repr__(self) -> str:
         return f"<Job {self.id}, {self.known_status}: {clip(self.prompt, 40)!r}>"

@@ -23,7 +23,7 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     state = state_of(node)
     if node.prompt != tree.asked.setdefault(cell, next((n.prompt for n in tree.runs.get(cell, ())), "")):
         state.note(f"This answers another prompt: “{clip(node.prompt, 120)}”")
-    value = _value(session, node)
+    value = node.value = _value(session, node)
     if node.name and value is not None:
         session.shell.user_ns[node.name] = value
     elif node.name:

@@ -1,6 +1,7 @@
 """`%chain` and its commands."""
 
 import inspect
+import os
 from collections.abc import Callable
 
 from ..conversation.cell_source import RESTRICTIONS, Statement
@@ -11,16 +12,17 @@ from ..journal.contents import Contents
 from ..journal.ownership import is_unnamed
 from ..journal.recording import Recording
 from ..line import words
-from ..masking import mask
 from ..session.forgetting import Forgetting
 from ..session.session import Session
 from ..settings import path_of
 from ..steps import clip, plural
 from ..turn.context import TurnContext
 from ..views import chain as views
+from ..views.documents import Document
+from ..views.exports import EXPORT_MARK, export_json, export_markdown
 from ..views.output import say, show
 
-_EXPORTS = {".md": views.export_markdown, ".json": views.export_json}
+_EXPORTS = {".md": export_markdown, ".json": export_json}
 
 
 def dispatch(magic: str, commands: dict[str, Callable[..., None]], session: Session, line: str) -> None:
@@ -105,15 +107,12 @@ def _export(session: Session, file: str) -> None:
         raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
     if head is None or head.tip is None:
         raise InputError("This chain has no turns to export.\nRun its cells first, or `%chain resume`.")
-    text = _EXPORTS[path.suffix.lower()](head)
-    try:
-        if path.exists() and views.EXPORT_MARK not in path.read_text("utf-8", errors="replace")[:200]:
-            raise InputError(
-                f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
-            )
-        path.write_text(mask(text), "utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise InputError(f"{file} cannot be written: {error.strerror}.\nChoose another path.") from None
+    if os.path.isfile(path) and EXPORT_MARK.encode() not in path.read_bytes()[:200]:  # noqa: PTH113 (never raises)
+        raise InputError(
+            f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
+        )
+    document = Document(path)
+    document.write(_EXPORTS[path.suffix.lower()](head, document))
     say(f"Wrote {plural(sum(node.kind == 'turn' for node in head.path()), 'turn')} to {file}.")
 
 
@@ -125,7 +124,8 @@ def _record(session: Session, file: str) -> None:
     session.kept.recording = recording = Recording(path_of(file).absolute())
     report = f"{file} holds {plural(len(recording.lines), 'answer')}. They replay, and new ones are added."
     if recording.cut_lines:
-        report += f"\nSkipped {plural(recording.cut_lines, 'line')} that had been cut short."
+        numbers = clip(", ".join(map(str, recording.cut_lines)), 60)
+        report += f"\nSkipped {plural(len(recording.cut_lines), 'line')} that had been cut short: {numbers}."
     say(report)
 
 

@@ -60,7 +60,7 @@ class InteractionMagics(Magics):
 
         `%gemini?` lists the options.
         """
-        from ..session.agent_names import addressed
+        from ..session.agent_names import MAIN_AGENT, addressed
         from .agents import run_command
 
         if run_command(self._cells.session, line, _joined("", cell)):
@@ -72,6 +72,8 @@ class InteractionMagics(Magics):
             given = merged(given, more)
         if task:
             rest = _joined(rest, cell)
+        if name != MAIN_AGENT:
+            given = merged(given, {"agent": name})
         value = self._ask(rest, {"agent": name} | given, local_ns)
         return self._returned(value, "agent", line, cell)
 
@@ -115,7 +117,7 @@ class InteractionMagics(Magics):
         from ..session.asking import ask, value_of
         from ..views.output import say
 
-        session, options = self._cells.session, Options(**given)
+        session, options = self._cells.session, Options(**given, expands_system=not given.get("raw"))
         if options.fix and not session.errors:  # the error has been mended, and Run All must go on
             say("There is no error to explain: no cell has failed in this kernel. Nothing was sent.")
             return None

@@ -27,6 +27,23 @@ class Attachment:
     """The file that it was read from."""
     variable: str | None = None
     """The variable that it is, or is a part of."""
+    parts: list["Attachment"] = field(default_factory=list)
+    """The values or files inside it. Its blocks end with theirs."""
+    note: str = ""
+    """Our own words about it, for the model."""
+
+    @property
+    def is_partial(self) -> bool:
+        return "only" in self.about or "left out" in self.about
+
+    def add_part(self, part: "Attachment") -> None:
+        self.parts.append(part)
+        self.blocks += part.labelled()
+        self.files |= part.files
+
+    def family(self) -> list["Attachment"]:
+        """Itself, and all the parts below it."""
+        return [self, *(member for part in self.parts for member in part.family())]
 
     @property
     def label(self) -> str:
@@ -41,6 +58,11 @@ class Attachment:
             for block in self.blocks
         )
 
+    @property
+    def inline_size(self) -> int:
+        """Without the large files, which are uploaded."""
+        return self.size - sum(block.get("size", 0) for block in self.blocks)
+
     def listing(self) -> tuple[str, str]:
         about = self.about
         if size := self.size:
@@ -51,8 +73,8 @@ class Attachment:
         """The blocks, with the name that the prompt uses for them."""
         label = self.label
         if len(self.blocks) == 1 and self.blocks[0]["type"] == "text":
-            return [text_block(f"{label}\n{self.blocks[0]['text']}\n</attachment>")]
-        return [text_block(label), *self.blocks, text_block("</attachment>")]
+            return [text_block(f"{label}\n{self.blocks[0]['text']}{self.note}\n</attachment>")]
+        return [text_block(label + self.note), *self.blocks, text_block("</attachment>")]
 
 
 def text_attachment(name: str, text: str, about: str = "text", suffix: str = ".txt") -> Attachment:

@@ -3,24 +3,24 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, did_you_mean
-from ..settings import path_of
-from ..steps import Json, StepDict, text_block, user_input
+from ..steps import Json, StepDict, clip, size_label, text_block, text_in, user_input
+from .addresses import attach_url
 from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
-from .files import SUFFIXES, attach_file, attach_url
-from .lookup import PATH, follow
-from .objects import encode, lacks, write
+from .file_groups import MOST_FILES, as_paths, attach_files, files_matching, no_match
+from .files import SUFFIXES, attach_file, path_named
+from .insertions import SPEC, inserted, kind_of_code
+from .lookup import PATH, SELECTION, follow, not_evaluated
+from .objects import Encoding, encode
+from .reference_ends import possible_names, without_punctuation
 from .scan import Token, scan
 
-# What may follow a name in braces, as in an f-string: !r or !s, then a format such as :>8.2f or :%Y.
-_SPEC = re.compile(
-    r"(?:![rs])?(?::(?:(?:.?[<>=^])?[+-]?z?#?\d{0,3}[,_]?(?:\.\d{1,3})?[bcdeEfFgGnosxX%]?(?<!:)|%.*))?"
-)
 _URL = re.compile(r"https?://[!-~]+")
 # A path that ends in one or more suffixes, such as data/sales.tar.gz.
 _FILE_NAME = re.compile(r"[\w~./\\-]*?[\w-](\.[A-Za-z][A-Za-z0-9]*)+(?![A-Za-z0-9_/])")
@@ -46,6 +46,16 @@ class PromptNames:
     agents: Callable[[], Collection[str]] = tuple
     columns: Collection[str] = ()
     as_files: bool = False
+    as_answer: Callable[[str, Any], Any] = lambda _, value: value
+    """From a reference and its value to what is attached: an earlier answer comes with its sources and media."""
+    keeps_undefined: bool = False
+    """Whether an undefined `{name}` stays as it was typed, and is not refused."""
+
+    def attach(self, name: str, value: Any) -> Attachment:
+        """Only a list of paths that the user named stands for its files. From a tool it is a list of names."""
+        if paths := as_paths(value):
+            return attach_files(name, paths, as_file=self.as_files)
+        return encode(name, self.as_answer(name, value), Encoding(as_file=self.as_files))
 
 
 @dataclass
@@ -58,6 +68,24 @@ class Expansion:
     """The columns that each row attaches."""
     agents: dict[str, None] = field(default_factory=dict)
     unknown: dict[str, None] = field(default_factory=dict)
+    inserted: dict[str, str] = field(default_factory=dict)
+    """What each `{name}` was filled with, in words."""
+    unfilled: dict[str, None] = field(default_factory=dict)
+    """What stands in braces that look as if they should have been filled."""
+
+    def listings(self) -> list[tuple[str, str]]:
+        attached = [item.listing() for item in self.attachments.values()]
+        return attached + [(f"{{{name}}}", about) for name, about in self.inserted.items()]
+
+    def notices(self) -> list[str]:
+        notices = []
+        if unknown := ", ".join(f"@{word}" for word in self.unknown):
+            notices.append(
+                f"Sent as text, since no variable, file or agent has that name: {clip(unknown, 200)}"
+            )
+        if unfilled := ", ".join(f"{{{text}}}" for text in self.unfilled):
+            notices.append(f"Sent as text, since it is not a variable's name: {clip(unfilled, 200)}")
+        return notices
 
     @property
     def text(self) -> str:
@@ -84,11 +112,11 @@ def expand(prompt: str, known: PromptNames, *, raw: bool = False) -> Expansion:
     seen: set[str] = set()
     for token in scan(prompt):
         if token.kind in ("quoted", "reference"):
-            if token.text not in seen:
+            if not _refer_to_selection(token, prompt, known, expansion) and token.text not in seen:
                 seen.add(token.text)
                 _refer(token, known, expansion)
             continue
-        part = _insert(token, prompt, known)
+        part = _insert(token, prompt, known, expansion)
         if part is None:
             continue
         expansion.parts += [prompt[position : token.start], part]
@@ -104,15 +132,15 @@ def first_reference(prompt: str, known: PromptNames) -> str | None:
     """The first `@name` or `{name}` that `expand` would resolve. Nothing is read or evaluated."""
     for token in scan(prompt):
         if token.kind == "insertion":
-            path = _path_in_braces(token.text)
+            path = _path_in_braces(_composed(token.text), known)
             if path and path["root"] in known.names:
                 return f"{{{token.text}}}"
         elif token.kind != "literal":
             if url := _URL.match(token.text):
                 return f"@{url[0]}"
-            for name in _possible_names(token):
-                is_known = _starts_with_variable(name, known) or name in known.specials
-                if is_known or _is_on_disk(name) or name in known.agents():
+            for name in possible_names(token):
+                is_known = _starts_with_variable(_composed(name), known) or name in known.specials
+                if is_known or _is_on_disk(name) or _is_pattern(name) or name in known.agents():
                     return f"@{name}"
     return None
 
@@ -124,46 +152,69 @@ def attach_objects(objects: Sequence[Any], known: PromptNames, expansion: Expans
             name = value.name
         else:
             name = f"argument{number}"
-        expansion.attachments[name] = encode(name, value, as_file=known.as_files)
+        expansion.attachments[name] = known.attach(name, value)
 
 
-def _insert(token: Token, prompt: str, known: PromptNames) -> str | Column | None:
+def _insert(token: Token, prompt: str, known: PromptNames, expansion: Expansion) -> str | Column | None:
     """What stands for the braces, or None to leave them as they are."""
-    text = token.text
+    text = _composed(token.text)
     column = _column_in_braces(text, known.columns)
-    path = _path_in_braces(text)
+    path = _path_in_braces(text, known)
     if token.kind == "literal":
         if path or column:
-            return f"{{{text}}}"
+            return f"{{{token.text}}}"
         return None
-    if column is not None:
-        return Column(column, "", text[len(column) :])
+    if column:
+        return column
     if path is None:
-        if known.columns and _SEVERAL_WORDS.fullmatch(text):
-            raise _undefined(text, known)
+        _check_unfilled(text, known, expansion)
         return None
     root, spec = path["root"], text[path.end() :]
     if root in known.columns:
         return Column(root, path[0], spec)
-    if root not in known.names:
-        if prompt[token.start - 1 : token.start] == "$":  # a shell's ${HOME}
-            return None
+    if root in known.names:
+        value = inserted(path[0], follow(path[0], known.names), spec)
+        expansion.inserted[text] = f"{value.about}, {size_label(value.size)}"
+        return text_in(value.blocks)
+    if prompt[token.start - 1 : token.start] == "$":  # a shell's ${HOME}
+        return None
+    if not known.keeps_undefined:
         raise _undefined(text, known, root)
-    return formatted(text, follow(path[0], known.names), spec)
-
-
-def _column_in_braces(text: str, columns: Collection[str]) -> str | None:
-    """The longest column's name that the text holds, with nothing after it but a format."""
-    for column in sorted(columns, key=len, reverse=True):
-        if text.startswith(column) and _SPEC.fullmatch(text, len(column)):
-            return column
+    expansion.unfilled[text] = None
     return None
 
 
-def _path_in_braces(text: str) -> re.Match[str] | None:
-    """The path that the text holds, with nothing after it but a format."""
-    path = PATH.match(text)
-    if path and _SPEC.fullmatch(text, path.end()):
+def _check_unfilled(text: str, known: PromptNames, expansion: Expansion) -> None:
+    """For braces that hold no path. The user should hear of those that were meant to be filled."""
+    if known.columns and _SEVERAL_WORDS.fullmatch(text):
+        raise _undefined(text, known)
+    kind = kind_of_code(text, ChainMap(dict.fromkeys(known.columns), known.names))  # type: ignore[arg-type]
+    if kind == "call":
+        raise not_evaluated(f"{{{text}}}")
+    if kind:
+        expansion.unfilled[text] = None
+
+
+def _composed(text: str) -> str:
+    """With each accent as part of its letter, as in Python's own names."""
+    return unicodedata.normalize("NFC", text)
+
+
+def _column_in_braces(text: str, columns: Collection[str]) -> Column | None:
+    """The column with the longest name that the text holds, with nothing after it but a format."""
+    for column in sorted(columns, key=len, reverse=True):
+        name = _composed(column)
+        if text.startswith(name) and SPEC.fullmatch(text, len(name)):
+            return Column(column, "", text[len(name) :])
+    return None
+
+
+def _path_in_braces(text: str, known: PromptNames) -> re.Match[str] | None:
+    """The path that the text holds, with nothing after it but a format. A selection counts only of a variable."""
+    path = SELECTION.match(text)
+    if path and path["root"] not in known.names:
+        path = PATH.match(text)
+    if path and SPEC.fullmatch(text, path.end()):
         return path
     return None
 
@@ -177,42 +228,46 @@ def _undefined(text: str, known: PromptNames, root: str = "") -> InputError:
     )
 
 
-def formatted(text: str, value: Any, spec: str) -> str:
-    """As an f-string would give it, but never a table's shortened repr, and with sets in order."""
-    if type(value) is str and not spec:
-        return value
-    if hasattr(type(value), "_attached_"):
-        value = value._attached_()
-    conversion, _, spec = spec.partition(":")
-    if getattr(value, "ndim", 0) or type(value).__module__.startswith(("polars", "pyarrow")):
-        return "\n".join(block.get("text", "") for block in encode(text, value).blocks)
-    if callable(value) and lacks(value, "__str__"):
-        raise InputError(
-            f"{{{text}}} is a function, and braces never call one.\nAssign its result to a variable first."
-        )
-    if conversion == "!r" or (lacks(value, "__str__") and not isinstance(value, int | float) and not spec):
-        value = "".join(write(value))
+def _refer_to_selection(token: Token, prompt: str, known: PromptNames, expansion: Expansion) -> bool:
+    """Attach `@df[…]` where the brackets hold more than a key. Refuse a call, which would else attach too much."""
+    found = token.kind == "reference" and SELECTION.match(prompt, token.end, token.end + 2000)
+    if not found or found["root"] not in known.names or found["root"] in known.columns:
+        return False
+    name, after = found[0], prompt[found.end() : found.end() + 1]
+    if any(_is_on_disk(other) for other in possible_names(token) if len(other) >= len(name)):
+        return False
+    if after == "[" or (after == "(" and _is_callable(name, known)):
+        raise not_evaluated(f"@{name}{after}…")
+    if PATH.fullmatch(name) and name in token.text:
+        return False
+    _attach_variable(name, known, expansion)
+    return True
+
+
+def _is_callable(path: str, known: PromptNames) -> bool:
     try:
-        if conversion:
-            value = str(value)
-        return format(value, spec)
-    except (TypeError, ValueError) as error:
-        raise InputError(
-            f"{{{text}}} cannot be formatted: {error}.\nCorrect what follows the colon."
-        ) from None
+        return callable(follow(path, known.names))
+    except InputError:
+        return False
+
+
+def _attach_variable(name: str, known: PromptNames, expansion: Expansion) -> None:
+    if name not in expansion.attachments:
+        expansion.attachments[name] = known.attach(name, follow(name, known.names))
+    expansion.attachments[name].variable = re.split(r"[.\[]", name)[0]
 
 
 def _refer(token: Token, known: PromptNames, expansion: Expansion) -> None:
     """Add to the expansion what an `@reference` names, or note that it names nothing."""
     if url := _URL.match(token.text):
-        address = _without_punctuation(url[0])
+        address = without_punctuation(url[0])
         if address not in expansion.attachments:
             expansion.attachments[address] = attach_url(address)
         return
-    for name in _possible_names(token):
+    for name in possible_names(token):
         if _resolve(name, known, expansion, quoted=token.kind == "quoted"):
             return
-    word = _WORD.match(token.text)
+    word = _WORD.match(_composed(token.text))
     if not word:
         return
     if known.columns:
@@ -226,32 +281,26 @@ def _refer(token: Token, known: PromptNames, expansion: Expansion) -> None:
 def _resolve(name: str, known: PromptNames, expansion: Expansion, *, quoted: bool) -> bool:
     """Add the column, variable, special name, agent or file of this name. False if there is none."""
     attachments = expansion.attachments
-    if name in known.columns:
-        expansion.columns[name] = None
-    elif _starts_with_variable(name, known) and _stands(name, known):
-        if name not in attachments:
-            attachments[name] = encode(name, follow(name, known.names), as_file=known.as_files)
-        attachments[name].variable = re.split(r"[.\[]", name)[0]
+    composed = _composed(name)
+    if column := next((column for column in known.columns if _composed(column) == composed), None):
+        expansion.columns[column] = None
+    elif _starts_with_variable(composed, known) and _stands(composed, known):
+        _attach_variable(composed, known, expansion)
     elif name in known.specials:
         if name not in attachments:
             attachments[name] = text_attachment(name, known.specials[name]())
     elif name in known.agents():
         expansion.agents[name] = None
+    elif _is_pattern(name):
+        if not (paths := files_matching(name, MOST_FILES)):
+            raise no_match(name)
+        attachments[name] = attach_files(name, paths, as_file=known.as_files)
     elif _is_meant_as_file(name, quoted=quoted):
         if name not in attachments:
-            path = path_of(name)
-            attachments[name] = attach_file(name, path, as_file=known.as_files)
+            attachments[name] = attach_file(name, path_named(name), as_file=known.as_files)
     else:
         return False
     return True
-
-
-def _without_punctuation(url: str) -> str:
-    """Without the marks that end the sentence around it, or the bracket that closes around it."""
-    url = url.rstrip(".,;:!?'\"")
-    if url.count(")") > url.count("("):
-        return url.removesuffix(")")
-    return url
 
 
 def _starts_with_variable(name: str, known: PromptNames) -> bool:
@@ -262,7 +311,15 @@ def _starts_with_variable(name: str, known: PromptNames) -> bool:
 def _is_on_disk(name: str) -> bool:
     if name.endswith((".", "~")):
         return False
-    return os.path.exists(os.path.expanduser(name))  # noqa: PTH110, PTH111 (these never raise)
+    return os.path.exists(path_named(name))  # noqa: PTH110 (never raises)
+
+
+def _is_pattern(name: str) -> bool:
+    """Whether its `*` stands for parts of files' names, and is no product or emphasis."""
+    has_shape = name.endswith("/*") or ("*" in name and Path(name).suffix.lower() in SUFFIXES)
+    if not has_shape and "*" in name and _FILE_NAME.fullmatch(name.replace("*", "x")):
+        return bool(files_matching(name, 1))
+    return has_shape and not re.search(r"[,;()]", name)
 
 
 def _is_meant_as_file(name: str, *, quoted: bool) -> bool:
@@ -271,7 +328,7 @@ def _is_meant_as_file(name: str, *, quoted: bool) -> bool:
         return True
     if _is_on_disk(name):
         return True
-    if not _FILE_NAME.fullmatch(name):
+    if not _FILE_NAME.fullmatch(_composed(name)):
         return False
     return Path(name).suffix.lower() in SUFFIXES or "/" in name
 
@@ -284,36 +341,7 @@ def _stands(name: str, known: PromptNames) -> bool:
     try:
         follow(name, known.names)
     except InputError:
-        if last.isascii() and f".{last.lower()}" not in SUFFIXES and not os.path.exists(name):  # noqa: PTH110
+        if last.isascii() and f".{last.lower()}" not in SUFFIXES and not _is_on_disk(name):
             raise
         return False
-    return not os.path.isfile(name)  # noqa: PTH113
-
-
-def _possible_names(token: Token) -> Iterator[str]:
-    """What a reference could name, longest first."""
-    run = token.text
-    if token.kind == "quoted":
-        yield run
-        return
-    for end in range(min(len(run), 300), 0, -1):
-        if _can_end_at(run, end):
-            yield run[:end]
-
-
-def _can_end_at(run: str, end: int) -> bool:
-    """A name ends before punctuation, or where no spaces part the words."""
-    before, after = run[end - 1], run[end : end + 1]
-    if not (before.isalnum() or before in "_]/"):
-        return False
-    if after == "-":
-        is_inside_file_name = run[end + 1 : end + 2].isalnum() and "." in run[end:].rstrip(".")
-        return not is_inside_file_name
-    if after.isalnum():
-        return _is_written_without_spaces(after)
-    return after not in ("_", "/")
-
-
-def _is_written_without_spaces(letter: str) -> bool:
-    """Whether it is a wide letter, as in Chinese and Japanese, or a Thai one."""
-    return unicodedata.east_asian_width(letter) in "WF" or "\u0e00" <= letter <= "\u0e7f"
+    return not os.path.isfile(path_named(name))  # noqa: PTH113

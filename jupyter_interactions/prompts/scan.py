@@ -9,7 +9,18 @@ TokenKind = Literal["quoted", "reference", "literal", "insertion"]
 _KINDS: tuple[TokenKind, ...] = ("quoted", "reference", "literal", "insertion")
 # An argument of a LaTeX command: braces up to three deep, or square brackets.
 _ARGUMENT = r"(?:\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){0,300}\}|\[[^\[\]\n]{0,80}\])"
-# The last three alternatives are the tokens. The others match only so that what they cover is passed over.
+# An @, but not that of an e-mail address or a URL.
+_AT = r"(?<![A-Za-z0-9_.+@/=À-ɏ\u0300-\u036f-])@"
+# Text in quotes. A quote inside a word is an apostrophe.
+_QUOTED = "|".join(
+    [
+        r'"(?!\s)[^"\n]{1,1000}"',
+        "“[^”\n]{1,1000}”",
+        "「[^」\n]{1,1000}」",
+        r"['‘](?!\s)[^\n]{1,1000}?['’](?![A-Za-z0-9])",
+    ]
+)
+# The last four alternatives are the tokens. The others match only so that what they cover is passed over.
 _TOKEN = re.compile(
     "(?=[`~$\\\\^_@{\\]])(?:"  # the characters that any of them starts with, which makes the search quick
     + "|".join([
@@ -19,7 +30,8 @@ _TOKEN = re.compile(
         r"(?P<ticks>`{1,2})(?:(?!\n\n)[\s\S]){1,2000}?(?<!`)(?P=ticks)(?!`)",
         # Mathematics: $$x$$, $x$ and $2x$, but not what lies between two prices.
         r"\$\$[^$]{1,4000}\$\$",
-        r"\$(?![\s\d])[^$\n]{1,500}(?<!\s)\$(?![\d{])",
+        # Nor what follows a price in braces, as in ${price} in US$.
+        r"\$(?![\s\d]|\{[^{}\n]{1,200}\}[^$\n\\]{0,300}\s[A-Za-z]{2})[^$\n]{1,500}(?<!\s)\$(?![\d{])",
         r"\$\d[^$\s]{0,500}\$(?![\d{])",
         # Mathematics: \(x\) and \[x\].
         r"\\\([^\n]{1,500}?\\\)|\\\[[\s\S]{1,2000}?\\\]",
@@ -35,8 +47,10 @@ _TOKEN = re.compile(
         r"\](?:\{\w+\})",
         # A Python decorator.
         r"(?<![^\n])@[\w.]+(?=(?:\([^\n]*\))?\n(?:@|def |class |async def ))",
-        # @"a name" or @name, but not the @ of an e-mail address or a URL.
-        r"(?<![A-Za-z0-9_.+@/=À-ɏ-])@(?:\"(?P<quoted>[^\"\n]{1,1000})\"|(?=(?P<reference>[\w~./][^\s@]{0,2000})))",
+        # @"a name" in any kind of quotes, but not the sign itself in quotes.
+        rf"{_AT}(?<![\"'“‘「]@)(?P<quoted>{_QUOTED})",
+        # @name.
+        rf"{_AT}(?=(?P<reference>(?:[\w~./]|\*+[./])[^\s@]{{0,2000}}))",
         # {{name}} and {name}.
         r"\{\{(?P<literal>[^{}\n]{1,200})\}\}",
         r"\{(?P<insertion>[^{}\n]{1,200})\}",
@@ -64,6 +78,8 @@ def scan(prompt: str) -> Iterator[Token]:
         position, kind = found.end(), found.lastgroup
         if kind == "fence":
             position = _end_of_block(prompt, found)
+        elif kind == "quoted":
+            yield Token("quoted", found[kind][1:-1], found.start(), position)
         elif kind in _KINDS:
             yield Token(kind, found[kind], found.start(), position)
 

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,21 +13,50 @@ import narwhals.stable.v2 as nw
 from ..errors import InputError
 from ..steps import clip, plural, text_block
 from .attachment import Attachment
+from .libraries import library_of
 
 WHOLE_BYTES = 40_000
 WHOLE_CELLS = 20_000
+LARGEST_SUMMARY = 50_000
+"""Bytes. The other limits of a summary are for one of this size, and shrink with it."""
 DETAILED_COLUMNS = 40
 SAMPLE_ROWS = 21
 SCANNED_CELLS = 30_000_000
 """Statistics are exact up to this many numbers, and from evenly spaced rows beyond it."""
 SURVEY_ROWS = 10_000
 _SLICE_ROWS = 250_000
+_LAZY_LIBRARIES = ("polars", "duckdb", "dask", "ibis", "pyspark", "sqlframe")
+_NARROW_FLOATS = {"Float32": "f", "Float16": "e"}
+"""With the code of each in `struct`."""
+
+
+def is_table(value: Any) -> bool:
+    return is_lazy(value) or as_frame(value) is not None
+
+
+def is_lazy(value: Any) -> bool:
+    return library_of(value) in _LAZY_LIBRARIES and isinstance(_as_narwhals(value), nw.LazyFrame)
+
+
+def first_rows(lazy: Any, count: int) -> tuple[dict[str, str], list[tuple[Any, ...]]]:
+    """A lazy table's columns with their types, and its first rows."""
+    frame = _as_narwhals(lazy)
+    schema = frame.collect_schema()
+    if library_of(lazy) == "duckdb":  # which needs no other library
+        rows = lazy.limit(count).fetchall()
+    else:
+        rows = frame.head(count).collect().rows()
+    return {name: str(kind) for name, kind in schema.items()}, list(as_written(rows, schema.values()))
+
+
+def _as_narwhals(value: Any) -> Any:
+    return nw.from_native(value, pass_through=True, allow_series=True)
 
 
 def as_frame(value: Any) -> Any:
     """A view of a table or series with text names that differ; None for anything else."""
-    library = type(value).__module__.partition(".")[0]
-    if library == "pandas" and hasattr(value, "to_frame"):
+    library = library_of(value)
+    if library == "pandas" and hasattr(type(value), "to_frame"):
         value = value.to_frame()
     if nw.dependencies.is_pandas_dataframe(value):
         names = distinct(map(_label_text, value.columns))
@@ -38,7 +69,7 @@ def as_frame(value: Any) -> Any:
             value = pyarrow.table(value)
         else:
             value = pyarrow.chunked_array([value])
-    frame = nw.from_native(value, pass_through=True, allow_series=True)
+    frame = _as_narwhals(value)
     if isinstance(frame, nw.LazyFrame):
         raise InputError("A lazy table has no rows yet.\nCollect it first, with `.collect()` or `.df()`.")
     if isinstance(frame, nw.Series):
@@ -78,15 +109,53 @@ def is_missing(value: Any) -> bool:
     )
 
 
-def attach_table(name: str, frame: Any) -> Attachment:
+def as_written(rows: Iterable[tuple[Any, ...]], kinds: Iterable[Any]) -> Iterable[tuple[Any, ...]]:
+    """The rows, with each float of 32 or 16 bits as it was typed: 0.1, and not 0.10000000149."""
+    codes = [_NARROW_FLOATS.get(str(kind)) for kind in kinds]
+    if not any(codes):
+        return rows
+    return (tuple(map(_shortest, row, codes)) for row in rows)
+
+
+def column_values(column: Any) -> list[Any]:
+    values = list(column.to_list())
+    if code := _NARROW_FLOATS.get(str(column.dtype)):
+        return [_shortest(value, code) for value in values]
+    return values
+
+
+def _shortest(value: Any, code: str | None) -> Any:
+    if code and isinstance(value, float):
+        for digits in range(3 if code == "e" else 6, 10):
+            short = float(f"{value:.{digits}g}")
+            with suppress(OverflowError):
+                if struct.pack(code, short) == struct.pack(code, value):
+                    return short
+    return value
+
+
+def cell_text(cell: Any) -> str:
+    """Never the shortened text of an array or a table that a cell holds."""
+    if is_missing(cell):
+        return ""
+    if getattr(cell, "ndim", 0) and "..." in str(cell):
+        if (inner := as_frame(cell)) is not None:
+            return str(_csv(inner, _has_index(inner)))
+        return str(cell.tolist())
+    return str(cell)
+
+
+def attach_table(name: str, frame: Any, room: int | None = None) -> Attachment:
+    """`room` is its share, in bytes, of a limit."""
+    scale = min(1.0, (room or LARGEST_SUMMARY) / LARGEST_SUMMARY)
     rows, columns = frame.shape
     shape = f"{plural(rows, 'row')} × {plural(columns, 'column')}"
     indexed = _has_index(frame)
-    if whole := _whole(frame, indexed):
+    if whole := _whole(frame, indexed, WHOLE_BYTES * scale):
         text = f"A whole table of {shape}, as CSV. {whole}"
         about = f"table, {shape}"
     else:
-        summary, kept = _summary(frame, indexed)
+        summary, kept = _summary(frame, indexed, scale)
         text = f"A summary of a table of {shape}. It holds only {kept}; the rest was left out.\n\n{summary}"
         about = f"table, {shape}; sent only {kept}"
     return Attachment(
@@ -94,16 +163,16 @@ def attach_table(name: str, frame: Any) -> Attachment:
     )
 
 
-def _whole(frame: Any, indexed: bool) -> str | None:
+def _whole(frame: Any, indexed: bool, limit: float) -> str | None:
     """The columns' types and every row; None if that is too much."""
     rows, columns = frame.shape
     if rows * columns > WHOLE_CELLS:
         return None
-    text = _csv(frame, indexed, WHOLE_BYTES)
+    text = _csv(frame, indexed, limit)
     if text is None:
         return None
     types = ", ".join(f"{column} ({_type(frame, column)})" for column in frame.columns)
-    if len((types + text).encode(errors="replace")) > WHOLE_BYTES + 5000:
+    if len((types + text).encode(errors="replace")) > limit * 1.125:
         return None
     return f"Columns: {types}\n\n{text}"
 
@@ -113,10 +182,10 @@ def _type(frame: Any, column: str) -> str:
 
 
 def _has_index(frame: Any) -> bool:
-    index = nw.maybe_get_index(frame)
-    return index is not None and not (
-        type(index).__name__ == "RangeIndex" and index.start == 0 and index.name is None
-    )
+    index: Any = nw.maybe_get_index(frame)
+    if type(index).__name__ != "RangeIndex":
+        return index is not None
+    return index.name is not None or range(index.start, index.stop, index.step) != range(len(index))
 
 
 def _csv(
@@ -130,8 +199,8 @@ def _csv(
     if width:
         header = [clip(name, 60) for name in header]
     writer.writerow(header)
-    for row in frame.iter_rows():
-        cells = ["" if is_missing(cell) else str(cell) for cell in (*next(labels, ()), *row)]
+    for row in as_written(frame.iter_rows(), frame.schema.values()):
+        cells = [cell_text(cell) for cell in (*next(labels, ()), *row)]
         if width:
             cells = [clip(cell, width) for cell in cells]
         writer.writerow(cells)
@@ -162,15 +231,18 @@ def _spaced(rows: int, count: int) -> list[int]:
     return [(rows - 1) * n // (count - 1) for n in range(count)]
 
 
-def _summary(frame: Any, indexed: bool) -> tuple[str, str]:
+def _summary(frame: Any, indexed: bool, scale: float) -> tuple[str, str]:
     """The text, and a phrase that says what it keeps of the table."""
-    detailed = frame[:, :DETAILED_COLUMNS]
+    columns = max(2, round(DETAILED_COLUMNS * scale))
+    detailed = frame[:, :columns]
     lines = _statistics(detailed, len(frame))
-    sample, sample_rows = _sample(detailed, len(frame), indexed)
+    sample, sample_rows = _sample(detailed, len(frame), indexed, 18_000 * scale)
     kept = f"statistics and {plural(sample_rows, 'sample row')}"
-    if others := frame.columns[DETAILED_COLUMNS:]:
-        lines.append(_fit(f"The other {len(others):,} columns: {', '.join(others[:3000])}", 12_000))
-        kept += f" of the first {DETAILED_COLUMNS} columns"
+    if others := frame.columns[columns:]:
+        lines.append(
+            _fit(f"The other {len(others):,} columns: {', '.join(others[:3000])}", int(12_000 * scale))
+        )
+        kept += f" of the first {columns} columns"
     return "\n".join(lines) + f"\n\nEvenly spaced rows, as CSV, with long values cut short:\n{sample}", kept
 
 
@@ -198,13 +270,13 @@ def _statistics(frame: Any, rows: int) -> list[str]:
     return lines
 
 
-def _sample(frame: Any, rows: int, indexed: bool) -> tuple[str, int]:
+def _sample(frame: Any, rows: int, indexed: bool, limit: float) -> tuple[str, int]:
     """Some rows as CSV, and how many. To fit, the cells get shorter first, and then the rows fewer."""
     count, width = SAMPLE_ROWS, 200
     while True:
         numbers = _spaced(rows, count)
         sample = str(_csv(frame[numbers, :], indexed, width=width, numbers=numbers))
-        if len(sample.encode(errors="replace")) <= 18_000 or count == 2:
+        if len(sample.encode(errors="replace")) <= limit or count == 2:
             return sample, len(numbers)
         if width > 25:
             width //= 2
@@ -235,7 +307,8 @@ def _numbers(column: Any) -> str:
     missing = f"{len(column) - count:,} missing"
     if not count:
         return missing
-    return f"min {min(lows)}, mean {total / count:.6g}, max {max(highs)}, {missing}"
+    low, high = (_shortest(end, _NARROW_FLOATS.get(str(column.dtype))) for end in (min(lows), max(highs)))
+    return f"min {low!s}, mean {total / count:.6g}, max {high!s}, {missing}"
 
 
 def _values(column: Any) -> str:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 import types
 import typing
 from typing import Any
@@ -19,24 +20,42 @@ FIX_NOTE = own_words(
     "Explain in a few sentences why the cell in @error failed. Then give the whole corrected cell as the last "
     "fenced Python block of your reply.",
 )
-_FENCED = re.compile(r"^(`{3,})([\w+-]*)[ \t]*\n(.*?)\n?^\1[ \t]*$", re.MULTILINE | re.DOTALL)
+_PYTHON = ("python", "py", "ipython", "python3", "ipython3")
 
 
-def code_blocks(text: str) -> list[str]:
+def _fences(text: str) -> list[tuple[str, str]]:
+    """The language and the content of each fenced block, however deeply it is indented."""
+    if "```" not in text and "~~~" not in text:
+        return []
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt("commonmark").disable(["inline", "text_join", "code", "html_block"]).parse(text)
     return [
-        code
-        for _, language, code in _FENCED.findall(text)
-        if language.lower() in ("", "python", "py", "ipython", "python3")
+        (re.split(r"\W", token.info.strip(" {.").lower())[0], token.content.removesuffix("\n"))
+        for token in tokens
+        if token.type == "fence"
     ]
 
 
+def code_blocks(text: str) -> list[str]:
+    """Beside a block that is marked as Python, one with no language holds its output."""
+    fences = _fences(text)
+    marked = [code for language, code in fences if language in _PYTHON]
+    return marked or [code for language, code in fences if not language]
+
+
 def code_in(text: str) -> str:
-    return "\n\n".join(code_blocks(text) or [code for *_, code in _FENCED.findall(text)]) or text.strip()
+    fences = _fences(text)
+    if marked := [code for language, code in fences if language in _PYTHON]:
+        return "\n\n".join(marked)
+    if fences:
+        return fences[0][1]
+    return textwrap.dedent(text).strip()
 
 
 def _unfenced(text: str) -> str:
-    if "```" in text and (found := _FENCED.fullmatch(text.strip())):
-        return found[3]
+    if text.lstrip().startswith("```") and len(fences := _fences(text)) == 1:
+        return fences[0][1]
     return text
 
 

@@ -14,7 +14,7 @@ from ..background_loop import all_of
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
 from ..journal.replay import Replay
 from ..logs import logger
-from ..steps import Json, Usage, answer_text, clip, open_calls, user_input
+from ..steps import Json, Usage, answer_text, clip, open_calls, readable, user_input
 from ..turn.context import TurnContext
 from ..turn.costs import budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate
@@ -301,5 +301,5 @@ class RowRunner:
         if isinstance(result, str):
             self.progress.latest.append((label, clip(result, 100), True))
         else:
-            self.progress.latest.append((label, clip(", ".join(map(str, result)), 100), False))
+            self.progress.latest.append((label, clip(readable(list(result)), 100), False))
         self.state.changed()

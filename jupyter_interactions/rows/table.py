@@ -10,7 +10,7 @@ from typing import Any
 import narwhals as nw
 
 from ..errors import InputError
-from ..prompts.tables import as_frame, is_missing
+from ..prompts.tables import as_frame, as_written, column_values, is_missing
 
 MOST_ROWS = 1_000_000
 ITEM = "item"
@@ -40,6 +40,7 @@ class Rows:
     def __init__(self, source: Any, limit: int | None) -> None:
         self._frame: Any = None
         self._items: list[Any] = []
+        self._index: Any = None
         self._labels: Any = None
         """A pandas table's own column labels, which need not be text."""
         most = min(limit or MOST_ROWS + 1, MOST_ROWS + 1)  # one more shows that there are too many
@@ -64,6 +65,14 @@ class Rows:
             raise InputError(f"--map takes up to {MOST_ROWS:,} rows.\nRun it over parts, or add --limit.")
         if self._frame is not None:
             self._frame = self._frame.clone()
+            self._index = nw.maybe_get_index(self._frame)
+
+    @property
+    def index_names(self) -> list[str]:
+        """The named levels of a pandas index, which a prompt may use as it does a column."""
+        if self._index is None:
+            return []
+        return [name for name in self._index.names if isinstance(name, str) and name not in self.columns]
 
     def values(self, name: str) -> list[Any]:
         """A column's values; for any other name, each whole item or row."""
@@ -72,10 +81,15 @@ class Rows:
                 return [item.get(name) for item in self._items]
             return self._items
         if name in self.columns:
-            return list(self._frame.get_column(name).to_list())
+            return column_values(self._frame.get_column(name))
+        if name in self.index_names:
+            return column_values(
+                nw.from_native(self._index.get_level_values(name).to_series(), series_only=True)
+            )
         if self._single:
             return self.values(self.columns[0])
-        return [_with_none_for_missing(row) for row in self._frame.iter_rows(named=True)]
+        rows = as_written(self._frame.iter_rows(), self._frame.schema.values())
+        return [_with_none_for_missing(dict(zip(self.columns, row, strict=True))) for row in rows]
 
     def renamed(self, added: Iterable[str]) -> dict[str, str]:
         """New names for the input's columns that the result's own would hide."""

@@ -1,5 +1,6 @@
 """A `--map` prompt, filled from each row."""
 
+import os
 import re
 from collections.abc import Collection
 from itertools import chain
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..prompts.addresses import attach_url
 from ..prompts.attachment import LARGEST_TEXT, Attachment, check_size
-from ..prompts.expand import Column, Expansion, formatted
-from ..prompts.files import SUFFIXES, attach_url
+from ..prompts.expand import Column, Expansion
+from ..prompts.files import SUFFIXES, path_named
+from ..prompts.insertions import formatted
 from ..prompts.lookup import follow
 from ..prompts.objects import encode
 from ..prompts.tables import is_missing
-from ..settings import path_of
 from ..steps import Json, clip, text_block
 from .table import Rows
 
@@ -26,6 +28,11 @@ def _names_a_file(value: str) -> bool:
     return "\n" not in value and (
         value[value.rfind(".") :].lower() in SUFFIXES or bool(_URL.fullmatch(value))
     )
+
+
+def _is_a_file(value: Any) -> bool:
+    is_path = isinstance(value, Path) or (isinstance(value, str) and _names_a_file(value))
+    return is_path and os.path.isfile(path_named(str(value)))  # noqa: PTH113 (never raises)
 
 
 class Template:
@@ -48,6 +55,7 @@ class Template:
                 f"The prompt uses nothing of the row, so every row would get the same answer.\nInsert {example}."
             )
         self._values = {name: rows.values(name) for name in dict.fromkeys(names)}
+        self._refuse_bare_paths()
         self._files = {name for name in self.attached if self._holds_files(name)}
         self.reads_pages = any(
             isinstance(value, str) and _URL.fullmatch(value) and not attach_url(value).blocks
@@ -79,6 +87,19 @@ class Template:
         attached = [block for name in self.attached for block in self._attachment(name, given).labelled()]
         return [*attached, text_block(text)]
 
+    def _refuse_bare_paths(self) -> None:
+        """A prompt that holds nothing of a row but a file's path was meant to send the file."""
+        columns = {part for part in self._parts if isinstance(part, Column)}
+        if self.attached or len(columns) != 1:
+            return
+        (column,) = columns
+        first = self._values[column.name][:20]
+        if not (column.path or column.spec) and first and all(map(_is_a_file, first)):
+            raise InputError(
+                f"{{{column.name}}} would send only each file's path, and not the file. Nothing was sent.\n"
+                f"Write @{column.name} to send the file, or {{{column.name}!s}} for the path alone."
+            )
+
     def _holds_files(self, name: str) -> bool:
         """The column decides, not the value: one review that reads `notes.txt` must not send that file."""
         texts = [value for value in self._values[name] if isinstance(value, str)]
@@ -91,7 +112,7 @@ class Template:
                 raise InputError(f"Not sent: {clip(value, 60)!r} is not the path or address of a file.")
             if _URL.fullmatch(value):
                 return Attachment(name, attach_url(value).blocks or [text_block(value)], "")
-            value = path_of(value)
+            value = path_named(value, self._folder)
         if isinstance(value, Path):
             if not (self._folder / value).exists():
                 raise InputError(f"Not sent: there is no file {value}.")

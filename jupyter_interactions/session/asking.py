@@ -12,17 +12,19 @@ from ..jobs.job import Job
 from ..journal.holdings import Held, variable_mark
 from ..kernel_queue import Caller, tools_caller
 from ..options import Options
+from ..prompts.expand import Expansion
 from ..prompts.typed import code_blocks
 from ..rows.task import TableTask
 from ..turn.loop import Outcome, run_to_end
-from ..turn.result import Turn
 from ..views.dry_run import dry_run_bundle
 from ..views.messages import OutputMetadata
 from ..views.output import show
+from ..views.result import Turn
 from .agent_names import MAIN_AGENT, find_agent
 from .launching import launch, present
 from .placing import place
 from .plan import Plan, make_plan, with_answer
+from .references import expand_system
 from .session import Session
 
 
@@ -67,7 +69,14 @@ def prepare(session: Session, prompt: str, options: Options, names: Mapping[str,
         options = replace(options, background=True)
     else:
         _refuse_managed_options(options)
-    return make_plan(session, place(session, prompt, options, names, agent), prompt, options, names)
+    in_system = Expansion()
+    if options.system and options.expands_system:
+        system, in_system = expand_system(session, options.system, names)
+        options = replace(options, system=system)
+    plan = make_plan(session, place(session, prompt, options, names, agent), prompt, options, names)
+    plan.state.attachments += [(f"{name} in -s", about) for name, about in in_system.listings()]
+    plan.state.notices += in_system.notices()
+    return plan
 
 
 def run_plan(session: Session, plan: Plan) -> Turn:

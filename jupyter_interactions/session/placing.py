@@ -22,7 +22,7 @@ from ..masking import mask
 from ..options import TABLE, Options
 from ..settings import Interactions
 from ..steps import clip
-from ..turn.result import Turn
+from ..views.result import Turn
 from .session import Session
 
 

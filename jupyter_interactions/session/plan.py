@@ -208,9 +208,10 @@ def _managed_task(
     if agent.researches:
         notes.append(options.system)
     else:
-        in_sandbox, state.attachments = sandbox_files(list(expansion.attachments.values()))
-        notes += [f"{name} is in your sandbox {where}." for name, where in state.attachments]
+        in_sandbox, places = sandbox_files(list(expansion.attachments.values()))
+        notes += [f"{name} is in your sandbox {where}." for name, where in places]
         expansion.attachments.clear()
+        state.attachments = places + expansion.listings()
     toolset.add_requested()
     if not toolset.toolbox.is_complete or expansion.agents:
         raise InputError(

@@ -4,7 +4,8 @@ import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import cache
+from enum import Enum
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from ..options import Options
 from ..prompts.attachment import LARGEST_TEXT, check_size
 from ..prompts.expand import Expansion, PromptNames, attach_objects, expand, first_reference
 from ..prompts.history import code_so_far, public_history
-from ..steps import clip
+from ..steps import text_block, text_in
 from ..tools.fingerprints import file_fingerprint, variable_fingerprint, variable_key
+from ..turn.citations import CitedAnswer
 from ..turn.state import TurnState
 from ..turn.uploads import LARGEST_REQUEST
-from .agent_names import known_agents
+from .agent_names import known_agents, refuse_broken_agent
 from .session import Session
 
 _HISTORY = re.compile(r"[@{](?:In|_i)")
@@ -52,7 +54,44 @@ def prompt_names(
     specials = {}
     if session.shell:
         specials = {"error": last_error, "cells": cells}
-    return PromptNames(names, specials, cache(lambda: known_agents(session)))
+    return PromptNames(
+        names, specials, cache(lambda: known_agents(session)), as_answer=partial(_as_answer, session)
+    )
+
+
+def _as_answer(session: Session, name: str, value: Any) -> Any:
+    """The value with its sources and media, if it is the very object that a turn gave.
+
+    Python shares small values, such as True, between variables, so one of those counts only under the name of its `-o`.
+    """
+    is_shared = value is None or isinstance(value, int | Enum) or (isinstance(value, str) and len(value) < 2)
+    for nodes in reversed(list(session.tree.runs.values())):
+        for node in reversed(nodes):
+            if node.tip and node.value is value and (node.name == name or not is_shared):
+                return CitedAnswer.or_value(value, node.tip.steps)
+    return value
+
+
+def expand_system(session: Session, text: str, names: Mapping[str, Any]) -> tuple[str, Expansion]:
+    """`-s` with its names resolved. It holds only text, and a name that is undefined stays as it was typed."""
+    expansion = expand(text, _with_public_history(session, text, PromptNames(names, keeps_undefined=True)))
+    expansion.attachments = {name: item for name, item in expansion.attachments.items() if item.blocks}
+    items = list(expansion.attachments.values())
+    for item in items:
+        if any(block["type"] != "text" for block in item.blocks):
+            raise InputError(
+                f"-s takes only text, and @{item.name} is not.\nAttach it in the prompt instead."
+            )
+    if len(items) == 1 and text.removeprefix("@").strip("\"'“”‘’「」") == items[0].name:
+        return text_in(items[0].blocks), expansion
+    return text_in([text_block(expansion.text), *expansion.blocks()]), expansion
+
+
+def _with_public_history(session: Session, text: str, known: PromptNames) -> PromptNames:
+    if not (session.shell and _HISTORY.search(text)):
+        return known
+    history = public_history(session.shell, session.privacy.is_private_source)
+    return replace(known, names=ChainMap(history, dict(known.names)))
 
 
 def reference_in(session: Session, prompt: str, names: Mapping[str, Any]) -> str | None:
@@ -65,7 +104,7 @@ def attached_fingerprints(
 ) -> dict[str, tuple[str, str]]:
     """For `RequestSpec.attached`."""
     fingerprints, workspace = {}, session.workspace()
-    for item in expansion.attachments.values():
+    for item in [member for attached in expansion.attachments.values() for member in attached.family()]:
         if item.path and not item.files:
             name = workspace.name(item.path.resolve())
             fingerprints[item.label] = name, file_fingerprint(name, item.path)
@@ -86,29 +125,28 @@ def expand_prompt(
     large_files: dict[str, Path],
 ) -> Expansion:
     """`state` and `large_files` are the plan's, and gain what the prompt attaches."""
-    if session.shell and _HISTORY.search(prompt):
-        history = public_history(session.shell, session.privacy.is_private_source)
-        known = replace(known, names=ChainMap(history, dict(known.names)))
+    known = _with_public_history(session, prompt, known)
     expansion = expand(prompt, known, raw=options.raw)
     attach_objects(options.objects, known, expansion)
     if options.fix:  # even if a variable is called `error`
         expansion.attachments |= expand("@error", PromptNames({}, known.specials)).attachments
     attachments = expansion.attachments.values()
-    inline = sum(item.size for item in attachments if not (item.files or known.as_files))
+    inline = sum(item.inline_size for item in attachments if not known.as_files)
     check_size(
         "What this turn attaches", inline, LARGEST_REQUEST, "one request", "Attach it over several turns."
     )
     for item in attachments:
         large_files |= item.files
-    state.attachments = [item.listing() for item in attachments]
+    state.attachments = expansion.listings()
     state.variables = [item.variable for item in attachments if item.variable]
     for word in expansion.unknown:
+        refuse_broken_agent(session, word)
         name = re.split(r"\W", word)[0]
         if session.samples.had_key(variable_mark(name)) and name not in known.names:
             raise InputError(
                 f"@{name} was a variable when this cell last ran, and is not defined now. Nothing was sent.\n"
                 "Run the cell that defines it; or, to send the word, put it in backticks."
             )
-    if unknown := ", ".join(f"@{word}" for word in expansion.unknown):
-        state.note(f"Sent as text, since no variable, file or agent has that name: {clip(unknown, 200)}")
+    for notice in expansion.notices():
+        state.note(notice)
     return expansion

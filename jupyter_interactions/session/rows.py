@@ -1,7 +1,9 @@
 """Plans `--map`: one prompt over every row."""
 
+import ast
 import math
 from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,11 @@ from ..conversation.cells import cell_id
 from ..conversation.node import Node
 from ..errors import InputError
 from ..journal.ownership import ROWS
+from ..prompts.file_groups import files_matching, no_match
 from ..rows.fields import ERROR, Fields
 from ..rows.requests import RowRequests
 from ..rows.runner import RowRunner
-from ..rows.table import ITEM, Rows
+from ..rows.table import ITEM, MOST_ROWS, Rows
 from ..rows.task import TableTask
 from ..rows.template import Template
 from ..steps import digest, plural, text_block
@@ -40,8 +43,10 @@ def table_task(
         raise InputError(
             "--pack cannot be combined with an agent, which works on one row at a time.\nRemove one."
         )
-    rows = Rows(evaluate("--map", options.map, names), options.limit)
-    known = replace(prompt_names(session, names, node.restrictions), columns={*rows.columns, ITEM})
+    rows = Rows(_source(options.map, names), options.limit)
+    known = replace(
+        prompt_names(session, names, node.restrictions), columns={*rows.columns, *rows.index_names, ITEM}
+    )
     expansion = expand_prompt(session, prompt, options, known, state, files)
     template = Template(expansion, rows, files)
     if template.reads_pages:
@@ -77,6 +82,22 @@ def table_task(
     elif cost and not session.settings.offline:
         session.ledger.check(cost)
     return TableTask(runner, rows, options, table_hash, as_of)
+
+
+def _source(given: Any, names: Mapping[str, Any]) -> Any:
+    """What `--map` names: a Python expression, or a pattern of files, which is no valid expression."""
+    if isinstance(given, str) and "*" in given and not _is_python(given):
+        if not (paths := files_matching(given, MOST_ROWS)):
+            raise no_match(given)
+        return paths
+    return evaluate("--map", given, names)
+
+
+def _is_python(text: str) -> bool:
+    try:
+        return bool(ast.parse(text, mode="eval"))
+    except SyntaxError:
+        return False
 
 
 def _answer_type(toolset: Toolset) -> Any:

@@ -65,7 +65,7 @@ def evaluate(flag: str, given: Any, names: Mapping[str, Any], also: tuple[str, .
         return given
     fallback = {name: getattr(typing, name) for name in ("Literal", "Optional", "Annotated")}
     try:
-        return eval(given, {}, ChainMap({}, dict(names), fallback))
+        return eval(given, fallback | dict(names))
     except Exception as error:
         hint = ""
         if isinstance(error, NameError):

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..journal.large_files import file_hash
-from ..prompts.objects import encode
+from ..prompts.objects import Encoding, encode
 from ..steps import digest
 from ..turn.tool import Call
 
@@ -43,7 +43,7 @@ def variable_fingerprint(name: str, namespace: Mapping[str, Any]) -> str | None:
     if isinstance(value, os.PathLike):
         value = str(value)
     try:
-        return digest(name, encode(name, value).blocks)
+        return digest(name, encode(name, value, Encoding(to_compare=True)).blocks)
     except InputError:
         return digest(name, id(value))
 

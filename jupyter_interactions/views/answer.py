@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..steps import Json, parse_json, plural
+from ..turn.citations import MARK, Sources
 from ..turn.state import TurnState
 from . import markup, media
-from .citations import MARK, Sources
 from .markdown import block_starts, neutralise, normalise
 from .progress import outcome_bundle
 
@@ -78,13 +78,14 @@ class Answer:
                 return []
             return [outcome_bundle(state, state.progress)]
         if state.format != "markdown" and state.text:
+            self.sources = Sources.of(list(state.answer))
             return [self._formatted()]
         return self._markdown_and_media()
 
     def _markdown_and_media(self) -> list[Json]:
         self.sources = Sources()
-        parts = self._parts()
-        urls = [markup.safe_url(url) for _, url in self.sources.found.values()]
+        parts = self.sources.parts(list(self._state.answer))
+        urls = [markup.safe_url(source.url) for source in self.sources.found.values()]
         made: dict[object, Json] = {}
         bundles = []
         for number, part in enumerate(parts):
@@ -105,23 +106,6 @@ class Answer:
         if self._state.ended and _DEFINITION.search(text):  # a link's definition may be anywhere
             return [(text,)]
         return self._segmenters.setdefault(number, _Segmenter()).segments(text)
-
-    def _parts(self) -> list[str | Json]:
-        """Runs of text, and the blocks of media between them."""
-        parts: list[str | Json] = []
-        for step in list(self._state.answer):
-            if step.get("type") != "model_output":
-                continue
-            gap = "\n\n"
-            for block in list(step.get("content") or ()):
-                if block.get("type") != "text":
-                    parts.append(block)
-                elif parts and isinstance(parts[-1], str):
-                    parts[-1] += gap + self.sources.marked(block)
-                else:
-                    parts.append(self.sources.marked(block))
-                gap = ""
-        return [part for part in parts if isinstance(part, dict) or part.strip()]
 
     def _formatted(self) -> Json:
         state = self._state

@@ -1,19 +1,16 @@
-"""The conversation's tree, what it has cost, and its exports."""
+"""The conversation's tree, and what it has cost."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ..conversation.cells import CellInfo, CellKey, cell_id
 from ..conversation.node import Node
 from ..conversation.tree import Tree
-from ..steps import Json, answer_text, clip, plural, text_in
+from ..steps import Json, clip, plural
 from ..turn.costs import Ledger, Spend, dollars
 from . import markup
-from .markdown import for_file
 from .messages import TurnMark, TurnRow
 
-EXPORT_MARK = "jupyter-interactions export"
 MOST_ROWS = 200
 MOST_INDENTS = 8
 
@@ -190,52 +187,3 @@ def _usage_line(name: str, spend: Spend) -> list[str]:
     if spend.estimated:
         counts = [f"~{count}" for count in counts]
     return [name, f"{spend.requests:,}", *counts, spend.label()]
-
-
-def _turns(head: Node) -> list[Json]:
-    turns = []
-    for node in head.path():
-        if not node.tip:
-            continue
-        exchanges = node.own_exchanges
-        if not exchanges:
-            continue
-        first_content = exchanges[0].input[0].get("content", [])
-        turns.append(
-            {
-                "id": node.id,
-                "prompt": text_in(first_content[-1:]),
-                "text": answer_text(node.tip.steps),
-                "system": node.system,
-                "requests": [{"input": exchange.input} | exchange.answer_json() for exchange in exchanges],
-            }
-        )
-    return turns
-
-
-def export_json(head: Node) -> str:
-    return json.dumps(
-        {"format": EXPORT_MARK, "chain": head.chain, "turns": _turns(head)}, indent=1, ensure_ascii=False
-    )
-
-
-def export_markdown(head: Node) -> str:
-    parts = [f"<!-- {EXPORT_MARK} -->"]
-    system = None
-    for turn in _turns(head):
-        if turn["system"] != system:
-            system = turn["system"]
-            parts += ["## System instruction", markup.fence(system or "", "text")]
-        last = turn["requests"][-1]
-        who = last["model"]
-        if last["source"]:
-            who += f" ({last['source']})"
-        if last["status"] == "incomplete":
-            who += ", cut short"
-        parts += [
-            "## You",
-            markup.fence(turn["prompt"], "text"),
-            for_file(f"## {who}"),
-            for_file(turn["text"]),
-        ]
-    return "\n\n".join(parts) + "\n"

@@ -15,8 +15,8 @@ from markdown_it.tree import SyntaxTreeNode
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from ..masking import mask
+from ..turn.citations import MARK, Citation
 from . import markup
-from .citations import MARK
 
 DEEPEST = 30
 _MATH = re.compile(
@@ -87,9 +87,16 @@ def neutralise(source: str, sources: Sequence[str | None] = ()) -> str:
     return _Writer(sources).blocks(_tree(normalise(mask(source))).children)
 
 
-def for_file(source: str) -> str:
-    """Safe Markdown that also reads well as plain text."""
-    return _FileWriter(()).blocks(_tree(normalise(mask(source))).children)
+def for_file(source: str, footnotes: Sequence[str] = ()) -> str:
+    """Safe Markdown that also reads well as plain text. `footnotes` are the labels that the citation marks count."""
+    return _FileWriter(footnotes).blocks(_tree(normalise(mask(source))).children)
+
+
+def footnote(label: str, source: Citation) -> str:
+    title = _FileWriter(()).text(markup.plain(source.title))
+    if url := markup.safe_url(source.url):
+        return f"[^{label}]: [{title}]({url})"
+    return f"[^{label}]: {title}"
 
 
 def _tree(source: str) -> SyntaxTreeNode:
@@ -310,8 +317,19 @@ class _FileWriter(_Writer):
             return " "
         return "\\" + text
 
+    def text(self, text: str) -> str:
+        """Words that hold no Markdown, such as a title."""
+        self._linked = True
+        return _SPECIAL.sub(self._escape, text)
+
+    def _citation(self, mark: re.Match[str]) -> str:
+        if 0 < int(mark[1]) <= len(self._sources):
+            return f"[^{self._sources[int(mark[1]) - 1]}]"
+        return ""
+
     def _literal(self, node: SyntaxTreeNode) -> str:
-        if node.type == "code_inline" and not re.search(r"[<`|]|\]\(", node.content):
+        is_cited = MARK.search(node.content)
+        if node.type == "code_inline" and not is_cited and not re.search(r"[<`|]|\]\(", node.content):
             return f"`{node.content}`"
         return super()._literal(node)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 from ..masking import mask
-from ..steps import Json, clip
+from ..steps import Json, clip, readable
 
 QUIET = "opacity:0.72;font-size:0.88em;line-height:1.6"
 RULE = "border-left:2px solid rgba(128,128,128,0.35);padding-left:0.8em;margin:0.2em 0 0.4em 0.3em"
@@ -92,9 +92,7 @@ def fence(code: str, language: str = "") -> str:
 
 
 def _cell_text(cell: object, width: int) -> str:
-    if cell is None:
-        return ""
-    return clip(str(cell), width)
+    return clip(readable(cell), width)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]], width: int = 160) -> str:

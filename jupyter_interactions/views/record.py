@@ -7,7 +7,7 @@ from ..turn.costs import Spend
 from ..turn.state import TurnState
 from . import markup, media
 from .answer import Answer
-from .citations import suggestions
+from .suggestions import suggestions
 from .timeline import Row, rows_of, static_rows
 
 _ENDINGS = {
@@ -122,11 +122,8 @@ def _steps_summary(rows: list[Row]) -> str:
 
 def foot(state: TurnState, answer: Answer, *, with_error: bool = False) -> Json:
     """The answer's sources, any warnings, and the footer."""
-    source_links = []
-    source_lines = []
-    for number, (title, url) in enumerate(answer.sources.found.values(), 1):
-        source_links.append(f"[{number}] {markup.link(title, url)}")
-        source_lines.append(f"[{number}] {title} {url or ''}".rstrip())
+    sources = answer.sources.found.values()
+    source_links = [f"[{source.number}] {markup.link(source.title, source.url)}" for source in sources]
     search_links = [markup.link(label, url) for label, url in suggestions(state.steps).items()]
     links = _links_div("Sources", source_links) + _links_div("Google Search", search_links)
     warnings = _warnings(state, with_error)
@@ -136,7 +133,7 @@ def foot(state: TurnState, answer: Answer, *, with_error: bool = False) -> Json:
         + markup.div(markup.WARNING, markup.line_divs(warnings))
         + markup.div(markup.QUIET + ";margin-top:0.3em", markup.escape(line))
     )
-    return _bundle(html, [*source_lines, *warnings, line])
+    return _bundle(html, [*answer.sources.lines(), *warnings, line])
 
 
 def _links_div(heading: str, links: list[str]) -> str:

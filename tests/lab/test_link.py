@@ -80,7 +80,10 @@ def test_choosing_an_answer_binds_its_variable_and_a_missing_one_is_reported(nb,
     for turn in (first, "gone"):
         nb.send(
             "comm_msg",
-            {"comm_id": NAME, "data": {"version": protocol.VERSION, "kind": "choose", "cell": "00000000", "turn": turn}},
+            {
+                "comm_id": NAME,
+                "data": {"version": protocol.VERSION, "kind": "choose", "cell": "00000000", "turn": turn},
+            },
         )
     nb.until(lambda: "no longer holds" in str(nb.comms))
     assert nb.value("x") == "first"

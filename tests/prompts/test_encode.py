@@ -11,7 +11,8 @@ from IPython.display import Markdown
 from PIL import Image
 
 from jupyter_interactions import InputError
-from jupyter_interactions.prompts.files import attach_file, attach_url
+from jupyter_interactions.prompts.addresses import attach_url
+from jupyter_interactions.prompts.files import attach_file
 from jupyter_interactions.prompts.objects import encode
 
 LIBRARIES = pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -67,8 +68,6 @@ def test_pandas_indexes_and_odd_names():
     assert text(frame).endswith("k,index,a,a.1,7\nn,1,1,2,3\n") and list(frame.columns) == ["a", "a", 7]
     assert text(pd.Series([5], index=["north"], name="sum")).endswith("index,sum\nnorth,5\n")
     assert "0 rows" in text(pd.DataFrame({"a": []})) and text(pa.array([1])).endswith("value\n1\n")
-    with pytest.raises(InputError, match="collect"):
-        text(pl.LazyFrame({"a": [1]}))
 
 
 def test_arrays_containers_and_rich_objects():

@@ -12,13 +12,23 @@ from jupyter_interactions.prompts.expand import PromptNames, expand
 NAMES = {
     "x": 42, "n": 3, "pi": 3.14159, "df": "DATA", "売上": "SALES", "r": "R", "cfg": {"a b": [1, 2], "k": "v"}, "f": print,
     "obj": SimpleNamespace(size=7), "nested": "{x} @df", "day": datetime.date(2027, 1, 2), "tags": {"b", "a"},
+    "café": "CAFE", "huge": 10**12,
 }  # fmt: skip
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("notes.txt", "df.csv", "my file.txt", "売上表.csv", "x-ray.txt"):
+    for name in (
+        "notes.txt",
+        "df.csv",
+        "my file.txt",
+        "売上表.csv",
+        "x-ray.txt",
+        "re\u0301sume\u0301.txt",
+        "été.txt",
+        "भारत.txt",
+    ):
         (tmp_path / name).write_text("Some text", "utf-8")
 
 
@@ -37,6 +47,8 @@ def expanded(prompt):
         ("値は{売上}です", "値はSALESです"),
         ("file_{x}.csv", "file_42.csv"),
         ("costs $5 and {x} is $10, or ${x}", "costs $5 and 42 is $10, or $42"),
+        ("Range ${x}-${n} in US$", "Range $42-$3 in US$"),
+        ("{cfg['a b'][n - 2]} {cafe\u0301}", "2 CAFE"),
         ("```\n{x}\n```\n{x}", "```\n{x}\n```\n42"),
     ],
 )
@@ -57,9 +69,10 @@ def test_insertions(prompt, text):
         "```py\n@df\nf'{y}'\n```",
         "~~~\n{y}\n~~~",
         "```\nunclosed {y}",
-        "{f(x)} {x + 1} ${HOME}",
+        "{g(y)} {x + 1} {x, n} {f(x) : x in X} ${HOME} ${x}^2$ ${x} + {n}$",
         "me@df.example a @ b a@df @ 5",
         "@df\ndef g(): pass",
+        "the alias @/ and @/components, or '@' or '#', \"@\" or \"x\"",
     ],
 )
 def test_what_must_arrive_unchanged(prompt):
@@ -77,6 +90,14 @@ def test_what_must_arrive_unchanged(prompt):
         ("@obj.sizeを @cfg['k']!", ["obj.size", "cfg['k']"]),
         ("@notes.txt, @df.csv. @x-ray.txt", ["notes.txt", "df.csv", "x-ray.txt"]),
         ('@"my file.txt" @売上表.csvを', ["my file.txt", "売上表.csv"]),
+        ("@'my file.txt', it's", ["my file.txt"]),
+        ("@“my file.txt” @‘notes.txt’ @「df.csv」", ["my file.txt", "notes.txt", "df.csv"]),
+        (
+            "@résumé.txt @e\u0301te\u0301.txt @cafe\u0301 @भारत.txt",
+            ["résumé.txt", "e\u0301te\u0301.txt", "café", "भारत.txt"],
+        ),
+        ("**@df** *@notes.txt* @x*2 @df(the data)", ["df", "notes.txt", "x"]),
+        ("@*.csv, @x*.txt. @./*", ["*.csv", "x*.txt", "./*"]),
         ("@./notes.txt", ["./notes.txt"]),
         ("(@https://example.org/a_(b).pdf).", ["https://example.org/a_(b).pdf"]),
     ],
@@ -87,8 +108,8 @@ def test_references(prompt, names):
 
 
 def test_a_word_that_names_nothing_stays_text():
-    result = expanded("ask @someone, @dfx or @résumé at @10")
-    assert list(result.unknown) == ["someone", "dfx", "résumé"] and not result.attachments
+    result = expanded("ask @someone, @dfx or @résumé at @10 on @next.js")
+    assert list(result.unknown) == ["someone", "dfx", "résumé", "next"] and not result.attachments
 
 
 @pytest.mark.parametrize(
@@ -97,6 +118,14 @@ def test_a_word_that_names_nothing_stays_text():
         ("{nestd}", r"Did you mean nested(.|\n)*\{\{nestd\}\}"),
         ("{obj.sise}", "Did you mean size"),
         ("@obj.nope", "has no .nope"),
+        ("{f(x)}", "Assign it first"),
+        ("{len(df):>4}", "Assign it first"),
+        ("{df.lower()}", "Assign it first"),
+        ("@df.lower()", "Assign it first"),
+        ("@df[len(df) - 1]", "Assign it first"),
+        ("@df[x > 5", "Assign it first"),
+        ("@*.pdf", "No file matches"),
+        ("{huge:c}", "cannot be formatted"),
         ("{f}", "never call"),
         ("{df:.2f}", "cannot be formatted"),
         ("@missing.csv", "is not a file"),
@@ -118,7 +147,9 @@ def test_a_prompt_with_no_reference_is_unchanged(prompt):
 @settings(max_examples=1000)
 @given(
     st.lists(
-        st.sampled_from([*"@{}[]`$\\\"'.:!/~ \n\0_^-", "x", "df", "cfg", "を", "```", "9", "http://"])
+        st.sampled_from(
+            [*"@{}[]`$\\\"'.:!/~ \n\0_^-", "x", "df", "cfg", *"*()“”>&", "を", "```", "9", "http://"]
+        )
         | st.characters(),
         max_size=14,
     ).map("".join)

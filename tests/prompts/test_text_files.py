@@ -70,3 +70,19 @@ def test_a_key_file_as_powershell_saves_it(nb):
     write(nb.folder, {".env": f"GEMINI_API_KEY={TOKEN}\r\n".encode("utf-16")})
     nb.restart(GEMINI_API_KEY=None)
     assert "A scripted answer" in nb.run("%gemini a").text
+
+
+@pytest.mark.parametrize("ripgrep", [True, False])
+def test_a_search_reads_utf_16_with_no_mark(nb, server, ripgrep):
+    write(nb.folder, {"a.txt": "The marsh was dry that year.\n".encode("utf-16-le")})
+    server.rules.append({"call": [call("grep_search", pattern="marsh")]})
+    nb.restart(**({} if ripgrep else {"PATH": ""}))
+    nb.run("%agent go")
+    assert results(server)[0][0] == "a.txt:1: The marsh was dry that year."
+
+
+def test_a_key_file_with_the_key_alone_gets_an_example(nb):
+    write(nb.folder, {".env": TOKEN + "\n"})
+    nb.restart(GEMINI_API_KEY=None)
+    message = nb.fails("%gemini a")
+    assert "Write that line as: GEMINI_API_KEY=your-key" in message and TOKEN not in message

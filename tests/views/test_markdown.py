@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from nbconvert.filters import markdown2html_mistune
 
-from jupyter_interactions.views.citations import Sources
+from jupyter_interactions.turn.citations import Sources
 from jupyter_interactions.views.markdown import block_starts, for_file, neutralise, to_html
 
 TRUSTING = MarkdownIt("js-default", {"html": True})

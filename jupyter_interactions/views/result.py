@@ -1,10 +1,13 @@
 """What `ask()` returns."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ..steps import MEDIA, Media, Step, Usage, clip, output_blocks
-from .state import Status, TurnState
+from ..options import AnswerFormat
+from ..steps import MEDIA, Media, Step, StepDict, Usage, clip, output_blocks
+from ..turn.citations import Citation, CitedAnswer, Sources
+from ..turn.state import Status, TurnState
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -29,6 +32,9 @@ class Turn:
     """Estimated dollars spent on this run; None if unknown."""
     replayed: bool
     media: list[Media]
+    _answer: list[StepDict]
+    """The steps of its last request, which hold the answer."""
+    _format: AnswerFormat
 
     @classmethod
     def of(cls, state: TurnState, id: str | None) -> "Turn":
@@ -50,14 +56,27 @@ class Turn:
             cost=paid.cost,
             replayed=bool(replayed.requests) and not paid.requests,
             media=[Media.from_block(block) for block in output_blocks(steps) if block.get("type") in MEDIA],
+            _answer=state.answer,
+            _format=state.format,
         )
 
     @property
     def images(self) -> list[Media]:
         return [item for item in self.media if item.kind == "image"]
 
+    @property
+    def citations(self) -> list[Citation]:
+        """The answer's sources, numbered as they are under it."""
+        return list(Sources.of(self._answer).found.values())
+
+    def save(self, path: str | Path) -> Path:
+        """Write the answer as Markdown, with its sources as footnotes and its images in files beside it."""
+        from .documents import save_answer  # late: it loads the Markdown parser
+
+        return save_answer(path, self._answer, self._format)
+
     def _attached_(self) -> Any:
-        return self.value
+        return CitedAnswer.or_value(self.value, self._answer)
 
     def __str__(self) -> str:
         return self.text
