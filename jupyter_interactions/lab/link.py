@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..errors import InteractionsError
+from ..live_page import PageLine
 from .protocol import CONTROL, NAME, VERSION, NotebookCells, ToPage
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Cells(Protocol):
     """What the link needs to know of the running cell."""
 
     page: NotebookCells | None
+    page_line: PageLine | None
 
     @property
     def session(self) -> "Session": ...
@@ -38,6 +40,7 @@ class ExtensionLink:
         self._comm = comm.create_comm(target_name=NAME, comm_id=NAME, primary=False)
         comm.get_comm_manager().register_comm(self._comm)
         self._comm.on_msg(self._receive)
+        self._line = cells.page_line = PageLine(self._send)
         self._controls = getattr(kernel, "control_handlers", {})
         self._controls[CONTROL] = self._receive_urgent
         if NAME in cells.metadata:
@@ -76,12 +79,16 @@ class ExtensionLink:
                     self.panel.choose(cell, turn)
                 case {"kind": "cancel", "job": str(job)}:
                     self.panel.cancel(job)
+                case {"kind": "reply", "id": str(id), "value": value}:
+                    self._line.take_reply(id, value)
+                case {"kind": "file", "id": str(id), "path": str(path)}:
+                    self.panel.serve_file(id, path, request.get("text"))
         except InteractionsError as error:
             self._send({"kind": "problem", "text": str(error)})
 
     def _receive_urgent(self, stream: Any, identities: Any, message: dict[str, Any]) -> None:
         """On the control thread, which is free while a cell runs."""
-        if message["content"]["data"].get("kind") == "cancel":
+        if message["content"]["data"].get("kind") in ("cancel", "reply", "file"):
             self._receive(message)
         asyncio.get_running_loop().call_later(0.1, self._cells.while_running, self._say_busy)
 

@@ -20,12 +20,15 @@ from ..views import chain, record
 from ..views.jobs import MOST_ROWS, card_record
 from ..views.messages import OutputMetadata
 from ..views.output import as_output
+from .agent_files import open_or_save
 from .protocol import NotebookCells, ToPage
-from .versions import choose
+from .versions import choose, outputs_of
 
 SETTLE = 0.15
 """Seconds for which changes gather, so that Run All is not slowed by a report for each cell."""
 TICK = 0.6
+FILES_TICK = 2.0
+"""Seconds between two looks at the agents' and skills' files."""
 
 
 @contextmanager
@@ -49,11 +52,14 @@ class PanelReporter:
         self._lock = threading.Lock()
         session.jobs.on_change = self._report_soon
         session.tree.on_change = self._take_snapshot
+        session.loop.start(self._watch_files())
 
     def follow(self, page: NotebookCells | None, *, busy: bool) -> None:
         if page:
             self._page = page.cells
         self._busy = busy
+        if not busy:
+            self._show_after_reload()
         self._take_snapshot()
 
     def resend(self, page: NotebookCells, cards: list[str]) -> None:
@@ -76,6 +82,24 @@ class PanelReporter:
 
     def cancel(self, id: str) -> None:
         self._session.jobs.cancel_soon(id, lambda text: self._send({"kind": "problem", "text": text}))
+
+    def serve_file(self, id: str, path: str, text: str | None) -> None:
+        self._send({"kind": "file", "id": id, "file": open_or_save(self._session, path, text)})
+
+    def _show_after_reload(self) -> None:
+        """A page that was reloaded during a question has missed the answer that followed."""
+        page = self._session.live_page
+        if page and page.was_reloaded:
+            page.was_reloaded = False
+            nodes = [node for node in self._session.tree.runs.get(page.cell, ()) if node.tip]
+            outputs = [output for node in nodes for output in outputs_of(node, state_of(node))]
+            self._send({"kind": "chosen", "cell": page.cell, "outputs": outputs})
+
+    async def _watch_files(self) -> None:
+        while True:
+            await asyncio.sleep(FILES_TICK)
+            with _surviving_faults():
+                self._report(self._roster())
 
     def _send_ending(self, job: Job) -> None:
         self._send_record(job.id, job.state, job.metadata)
@@ -150,4 +174,5 @@ class PanelReporter:
 
     def _roster(self) -> Json:
         agents, skills, problems = roster(self._session)
-        return {"roster": {"agents": agents, "skills": skills, "problems": problems}}
+        listed = [{"text": text, "path": path} for path, text in problems]
+        return {"roster": {"agents": agents, "skills": skills, "problems": listed}}

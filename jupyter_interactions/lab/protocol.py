@@ -57,7 +57,16 @@ class StateChanges(TypedDict):
     changes: dict[str, Any]
 
 
-ToPage = Hello | Problem | JobRecord | Chosen | StateChanges
+class FileReply(TypedDict):
+    """An agent's or a skill's file, or why it cannot be used."""
+
+    kind: Literal["file"]
+    id: str
+    file: dict[str, str]
+
+
+ToPage = Hello | Problem | JobRecord | Chosen | StateChanges | FileReply
+"""`live_page.py` also sends the requests that a running cell waits for."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..prompts.typed import CODE_NOTE, code_in, json_in
 from ..session.session import Session
 from ..steps import Json, answer_text, clip, text_block
+from ..turn.state import TurnState
 from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
 from ..views.turn_views import FinalView
@@ -29,7 +30,11 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     elif node.name:
         state.note(f"The variable {node.name} has not changed. Run the cell to bind it.")
     tree.choose(cell, node)
-    metadata: OutputMetadata = {"turn": turn}
+    return outputs_of(node, state)
+
+
+def outputs_of(node: Node, state: TurnState) -> list[Output]:
+    metadata: OutputMetadata = {"turn": node.sealed_id}
     if node.restrictions:
         metadata["private"] = True
     return [as_output(*output) for output in FinalView(state).outputs(metadata, 1)]

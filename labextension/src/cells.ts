@@ -99,7 +99,9 @@ export function answerText(cell: ICodeCellModel): string {
 export function replaceAnswer(cell: ICodeCellModel, answer: Output[]): void {
   const before = outputs(cell);
   const first = before.findIndex(output => ourMetadata(output).skip);
-  const kept = before.filter(output => !ourMetadata(output).skip).map(output => output.toJSON());
+  const kept = before
+    .filter(output => !ourMetadata(output).skip && !ourMetadata(output).widget)
+    .map(output => output.toJSON());
   kept.splice(Math.max(0, first), 0, ...answer.map(output => ({ output_type: 'display_data', ...output })));
   cell.outputs.fromJSON(kept);
 }

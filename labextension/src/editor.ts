@@ -11,6 +11,7 @@ import { PROMPT_CELL, PROMPT_LINE } from './cells';
 const REFERENCE =
   /(?<![\w.+@/=-])@(?:"[^"\n]+"|[\w~./]*\w(?:[\w./-]*\w)?(?:\[[^\]\s]+\])*)|(?<![\\{}^_]|\\[A-Za-z]+)\{[\p{L}_][^{}\n"]{0,80}\}/gu;
 const magicMark = Decoration.mark({ class: 'ji-magic' });
+const proseMark = Decoration.mark({ class: 'ji-prose' });
 const referenceMark = Decoration.mark({ class: 'ji-reference' });
 
 const head = (state: EditorState) => PROMPT_CELL.exec(state.sliceDoc(0, 2000));
@@ -38,21 +39,46 @@ function marks({ state, visibleRanges }: EditorView): DecorationSet {
   return Decoration.set(found, true);
 }
 
-const references = ViewPlugin.define(
-  view => ({
-    found: marks(view),
-    update(update: ViewUpdate) {
-      if (
-        update.docChanged ||
-        update.viewportChanged ||
-        syntaxTree(update.startState) !== syntaxTree(update.state)
-      ) {
-        this.found = marks(update.view);
+/** In a cell of Python, each line that is a prompt. */
+function lineMarks({ state, visibleRanges }: EditorView): DecorationSet {
+  const found: Range<Decoration>[] = [];
+  for (const { from, to } of visibleRanges) {
+    for (let number = state.doc.lineAt(from).number; number <= state.doc.lineAt(to).number; number++) {
+      const line = state.doc.line(number);
+      const magic = PROMPT_LINE.exec(line.text);
+      if (magic && syntaxTree(state).resolve(line.from, 0).name !== 'String') {
+        const prose = line.from + magic[0].length;
+        found.push(
+          magicMark.range(line.from + magic[0].indexOf('%'), prose),
+          proseMark.range(prose, line.to),
+        );
+        for (const { index, 0: text } of state.sliceDoc(prose, line.to).matchAll(REFERENCE)) {
+          found.push(referenceMark.range(prose + index, prose + index + text.length));
+        }
       }
-    },
-  }),
-  { decorations: plugin => plugin.found },
-);
+    }
+  }
+  return Decoration.set(found, true);
+}
+
+const marking = (find: (view: EditorView) => DecorationSet) =>
+  ViewPlugin.define(
+    view => ({
+      found: find(view),
+      update(update: ViewUpdate) {
+        if (
+          update.docChanged ||
+          update.viewportChanged ||
+          syntaxTree(update.startState) !== syntaxTree(update.state)
+        ) {
+          this.found = find(update.view);
+        }
+      },
+    }),
+    { decorations: plugin => plugin.found },
+  );
+const references = marking(marks);
+const promptLines = marking(lineMarks);
 
 function startsReference({ state, transactions }: ViewUpdate): boolean {
   const position = state.selection.main.head;
@@ -74,7 +100,7 @@ export function promptEditing(languages: IEditorLanguageRegistry, complete: () =
         const markdown = (await languages.getLanguage('text/x-ipythongfm'))?.support ?? [];
         view.dispatch({
           effects: mode.reconfigure(
-            prompt ? [Prec.highest(markdown), EditorView.lineWrapping, references] : [],
+            prompt ? [Prec.highest(markdown), EditorView.lineWrapping, references] : promptLines,
           ),
         });
       }
@@ -91,7 +117,7 @@ export function promptEditing(languages: IEditorLanguageRegistry, complete: () =
       },
     };
   });
-  return [mode.of([]), follow];
+  return [mode.of(promptLines), follow];
 }
 
 /** An Enter after a name that is already whole starts a new line. The completer would take it, and add nothing. */

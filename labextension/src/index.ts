@@ -12,8 +12,9 @@ import { INotebookTracker } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 
-import { addApprovalButtons } from './approval';
+import { addAgentFiles } from './agent-files';
 import { addAnswerToolbars } from './answer-toolbar';
+import { serveCellRequests } from './cell-requests';
 import { ACTIONS, addCommands, PREFIX } from './commands';
 import { hideProseTokens, passEnterOn, promptEditing } from './editor';
 import { addJobCount, watchJobs } from './jobs';
@@ -39,11 +40,11 @@ function activate(
   notebooks.widgetAdded.connect((_, panel) => {
     addAnswerToolbars(panel, app, settings);
     watchJobs(panel, app, settings);
+    serveCellRequests(panel);
   });
-  addApprovalButtons(notebooks);
   addCommands(app, notebooks);
 
-  const panel = createPanel(notebooks);
+  const panel = createPanel(notebooks, addAgentFiles(app, notebooks));
   app.shell.add(panel, 'right', { rank: 500 });
   restorer?.add(panel, panel.id);
   app.commands.addCommand(`${PREFIX}show-panel`, {

@@ -4,6 +4,7 @@ import { Notification } from '@jupyterlab/apputils';
 import { ICodeCellModel } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { Kernel, KernelMessage } from '@jupyterlab/services';
+import { JSONValue, UUID } from '@lumino/coreutils';
 import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
@@ -17,6 +18,8 @@ import {
   replaceAnswer,
 } from './cells';
 import {
+  AgentFile,
+  CellRequest,
   CONTROL,
   EMPTY,
   JobRow,
@@ -24,8 +27,6 @@ import {
   NAME,
   NotebookCells,
   Output,
-  QuestionMetadata,
-  Reply,
   Request,
   State,
   VERSION,
@@ -46,13 +47,18 @@ export class KernelConnection {
   python = false;
   readonly changed = new Signal<this, void>(this);
   readonly jobEnded = new Signal<this, JobRow>(this);
+  readonly requested = new Signal<this, CellRequest>(this);
+  /** The id of a question that is no longer open; null for all, when the kernel has gone. */
+  readonly answered = new Signal<this, string | null>(this);
   /** Cells whose next run asks again, as `--fresh` does. */
   readonly fresh = new Set<string>();
 
   private loading: Promise<boolean> | null = null;
   private readonly wrapped = new WeakSet<Kernel.IKernelConnection>();
   private failed = new Set<string>();
-  private inputRequest: KernelMessage.IInputRequestMsg | null = null;
+  /** The cells that this page has sent to the kernel, and that have not ended. */
+  private readonly running = new Set<string>();
+  private readonly files = new Map<string, (file: AgentFile) => void>();
   private readonly resync = new Debouncer(() => this.sync(), 150);
   private previewed = false;
   private readonly whenIdle = new Debouncer(() => this.preview(), 400);
@@ -101,13 +107,25 @@ export class KernelConnection {
     return this.python && this.failed.has(cell);
   }
 
-  /** The replies to the question that this execution is asking. None if the question is not ours. */
-  repliesOffered(execution: string): Reply[] {
-    if (this.inputRequest?.parent_header.msg_id !== execution) {
-      return [];
-    }
-    const question = this.inputRequest.metadata[NAME] as QuestionMetadata | undefined;
-    return question?.replies ?? [];
+  /** False after a reload, when the page no longer gets the cell's outputs. */
+  isRunning(cell: string): boolean {
+    return this.running.has(cell);
+  }
+
+  reply(id: string, value: unknown): void {
+    this.send({ kind: 'reply', version: VERSION, id, value: value as JSONValue }, true);
+  }
+
+  /** Reads an agent's or a skill's file through the kernel, after saving `text` in it if that is given. */
+  file(path: string, text?: string): Promise<AgentFile> {
+    const id = UUID.uuid4();
+    return new Promise<AgentFile>(resolve => {
+      this.files.set(id, resolve);
+      setTimeout(resolve, 10000, {
+        error: "The notebook's kernel does not reply. Run one of its cells, and try again.",
+      });
+      this.send({ kind: 'file', version: VERSION, id, path, ...(text === undefined ? {} : { text }) }, true);
+    }).finally(() => this.files.delete(id));
   }
 
   /** Loads the magics in the kernel if need be. False if they are not installed there. */
@@ -154,6 +172,7 @@ export class KernelConnection {
     this.speaks = this.loading = null;
     this.loaded = false;
     this.failed.clear();
+    this.answered.emit(null);
     this.changed.emit();
   }
 
@@ -165,7 +184,6 @@ export class KernelConnection {
       // A restart can announce the same kernel again.
       this.wrapped.add(kernel);
       this.wrap(kernel);
-      kernel.anyMessage.connect((_, { msg }) => this.noteInputRequest(msg));
     }
     if (kernel) {
       this.greet(kernel).catch(() => null); // the kernel may go before it replies
@@ -243,6 +261,9 @@ export class KernelConnection {
         wanted ? { ...metadata, [NAME]: notebookCells } : metadata,
       );
       this.failed.delete(cell.id);
+      this.running.add(cell.id);
+      const end = () => this.running.delete(cell.id);
+      future.done.then(end, end);
       future.done.then(
         reply => reply.content.status === 'error' && this.noteFailure(cell.id),
         () => null,
@@ -254,13 +275,6 @@ export class KernelConnection {
   /** A cell can be run before a starting kernel has said what it is. */
   private get maybePython(): boolean {
     return this.python || this.context.model.defaultKernelLanguage === 'python';
-  }
-
-  /** JupyterLab shows its box for input after this, and does not pass the request on with it. */
-  private noteInputRequest(message: KernelMessage.IMessage): void {
-    if (KernelMessage.isInputRequestMsg(message)) {
-      this.inputRequest = message;
-    }
   }
 
   private noteFailure(cell: string): void {
@@ -342,6 +356,12 @@ export class KernelConnection {
         .forEach(cell => replaceAnswer(cell, message.outputs));
     } else if (message.kind === 'problem') {
       Notification.error(message.text, { autoClose: 8000 });
+    } else if (message.kind === 'answered') {
+      this.answered.emit(message.id);
+    } else if (message.kind === 'file') {
+      this.files.get(message.id)?.(message.file);
+    } else if (message.kind !== 'hello' && this.cells.some(cell => cell.id === message.cell)) {
+      this.requested.emit(message);
     }
   }
 

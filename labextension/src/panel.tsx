@@ -5,6 +5,7 @@ import { Button, LabIcon, PanelWithToolbar, SidePanel } from '@jupyterlab/ui-com
 import { AccordionPanel } from '@lumino/widgets';
 import React from 'react';
 
+import { OpenFile } from './agent-files';
 import { reveal } from './commands';
 import { KernelConnection } from './kernel-connection';
 import { ConnectionView } from './connection-view';
@@ -93,24 +94,31 @@ function jobs(connection: KernelConnection, panel: NotebookPanel): React.JSX.Ele
   );
 }
 
-function roster(connection: KernelConnection): React.JSX.Element {
+function roster(connection: KernelConnection, panel: NotebookPanel, open: OpenFile): React.JSX.Element {
   const { agents, skills, problems } = connection.state.roster;
   const list = (label: string, entries: RosterEntry[], sign: string) => (
     <ul aria-label={label}>
-      {entries.map(({ name, origin, description }) => (
-        <li key={name} className="ji-row" title={description}>
-          <span>{sign + name}</span>
-          {details(origin, description)}
+      {entries.map(({ name, origin, description, path }) => (
+        <li key={name}>
+          <button
+            className="ji-row"
+            title={path ? `Edit ${path}` : description}
+            disabled={!path}
+            onClick={() => open(panel, path!)}
+          >
+            <span>{sign + name}</span>
+            {details(origin, description)}
+          </button>
         </li>
       ))}
     </ul>
   );
   return (
     <>
-      {problems.map(problem => (
-        <p key={problem} className="ji-note ji-problem">
-          {problem}
-        </p>
+      {problems.map(({ text, path }) => (
+        <button key={text} className="ji-note ji-problem" disabled={!path} onClick={() => open(panel, path!)}>
+          {text}
+        </button>
       ))}
       {list('Agents', agents, '@')}
       {skills.length > 0 && <h4>Skills</h4>}
@@ -139,7 +147,7 @@ function spending(connection: KernelConnection): React.JSX.Element {
   );
 }
 
-export function createPanel(notebooks: INotebookTracker): SidePanel {
+export function createPanel(notebooks: INotebookTracker, open: OpenFile): SidePanel {
   const panel = new SidePanel();
   panel.id = 'jupyter-interactions-panel';
   panel.title.icon = icon;
@@ -150,7 +158,8 @@ export function createPanel(notebooks: INotebookTracker): SidePanel {
   const sections = {
     Conversation: conversation,
     Jobs: jobs,
-    'Agents and skills': roster,
+    'Agents and skills': (connection: KernelConnection, notebook: NotebookPanel) =>
+      roster(connection, notebook, open),
     Spending: spending,
   };
   for (const [label, draw] of Object.entries(sections)) {

@@ -1,4 +1,7 @@
-/** All that passes between the page and the kernel. Its other half is `lab/protocol.py` and `views/messages.py`. */
+/** All that passes between the page and the kernel. Its other half is `lab/protocol.py`, `live_page.py` and `views/messages.py`. */
+
+import type { IOutput } from '@jupyterlab/nbformat';
+import type { JSONValue } from '@lumino/coreutils';
 
 export const VERSION = 2;
 
@@ -16,8 +19,32 @@ export const ownErrorHeading = (name: string) => `\x1b[31m${name}\x1b[0m`;
 
 export type Reply = 'yes' | 'no' | 'always';
 
-/** The metadata of a request for input that is our question. The user's own `input()` has none. */
-export type QuestionMetadata = { replies: Reply[] };
+/** What a running cell asks of the page. Each is replied to on the control channel, under its `id`. */
+export type CellRequest = { id: string; cell: string } & (
+  | { kind: 'cells' }
+  | { kind: 'outputs'; cells: string[] }
+  | { kind: 'data'; of: string; output: number }
+  | { kind: 'add'; added: NewCell; outputs: IOutput[]; below: string[] }
+  | { kind: 'edit'; of: string; before: string; source: string; outputs: IOutput[] }
+  | { kind: 'remove'; cells: [id: string, source: string][] }
+  | { kind: 'correction'; of: string; source: string }
+  | Question
+);
+
+export type NewCell = { id: string; cell_type: string; source: string; metadata: Record<string, string> };
+
+/** With no `replies` the answer is free text. `edit` is a cell's id and its new source. It is repeated until answered. */
+export type Question = {
+  kind: 'question';
+  markdown: string;
+  replies: Reply[];
+  edit: [string, string] | null;
+};
+
+/** In a cell's metadata: which answer added it. */
+export const ORIGIN = 'jupyter_interactions_origin';
+
+export type AgentFile = { text: string; modified: string } | { error: string };
 
 /** A code cell: its id, the part of its source that prompts, and the turns in its output. */
 export type CellSummary = [id: string, source: string, shown: string[]];
@@ -28,7 +55,9 @@ export type NotebookCells = { version: number; notebook: string; cells: CellSumm
 export type Request =
   | ({ kind: 'sync'; cards: string[] } & NotebookCells)
   | { kind: 'choose'; version: number; cell: string; turn: string }
-  | { kind: 'cancel'; version: number; job: string };
+  | { kind: 'cancel'; version: number; job: string }
+  | { kind: 'reply'; version: number; id: string; value: JSONValue }
+  | { kind: 'file'; version: number; id: string; path: string; text?: string };
 
 /** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
 export type OutputMetadata = {
@@ -79,6 +108,8 @@ export interface RosterEntry {
   name: string;
   origin: string;
   description: string;
+  /** Its file, if it has one. */
+  path?: string;
 }
 
 export interface State {
@@ -88,7 +119,7 @@ export interface State {
   /** For a cell with several answers: all of them, oldest first. */
   versions: Record<string, string[]>;
   jobs: JobRow[];
-  roster: { agents: RosterEntry[]; skills: RosterEntry[]; problems: string[] };
+  roster: { agents: RosterEntry[]; skills: RosterEntry[]; problems: { text: string; path: string | null }[] };
   spending: { spent: number; budget: number | null; lines: string[] };
 }
 
@@ -99,6 +130,9 @@ export type Message = { version: number; loaded?: boolean } & (
   | { kind: 'record'; job: string; output: Output }
   | { kind: 'chosen'; cell: string; outputs: Output[] }
   | { kind: 'problem'; text: string }
+  | { kind: 'answered'; id: string }
+  | { kind: 'file'; id: string; file: AgentFile }
+  | CellRequest
 );
 
 export const EMPTY: State = {
