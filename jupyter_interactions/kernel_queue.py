@@ -108,6 +108,8 @@ class KernelQueue:
         self.loop = loop
         self.idle_loop: asyncio.AbstractEventLoop | None = None
         """The kernel's own loop, which turns between cells."""
+        self.tick: Tick = _no_tick
+        """Redraws the cell that waits for the call which is running."""
         self._capture = capture
         self._calls: list[_QueuedCall] = []
         self._posted: deque[Callable[[], None]] = deque()
@@ -280,6 +282,8 @@ class KernelQueue:
             with ExitStack() as stack:
                 if call.unattended:  # whatever it prints would land in another cell
                     stack.enter_context(self._capture(call.printed))
+                stack.callback(setattr, self, "tick", self.tick)
+                self.tick = tick
                 result = call.function()
             call.future.set_result(result)
         except Exception as error:

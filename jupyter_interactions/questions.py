@@ -18,6 +18,8 @@ class Question:
     prompt: str = "Allow? [y]es, [n]o, [a]lways in this kernel: "
     replies: tuple[Reply, ...] = ("yes", "always", "no")
     """Empty where the answer is free text."""
+    edit: tuple[str, str] | None = None
+    """For a change to a cell: its id and its new source. The extension shows the question in that cell."""
 
 
 YES_OR_NO: tuple[Reply, ...] = ("yes", "no")

@@ -243,3 +243,11 @@ def parse_json(text: str | bytes) -> Any:
             else:
                 level += container
     raise ValueError(_TOO_DEEP)
+
+
+def plots_in(result: StepDict) -> list[Json]:
+    """The images in a tool's result, as the data of outputs."""
+    blocks = result.get("result")
+    if not isinstance(blocks, list):
+        return []
+    return [{block["mime_type"]: block["data"]} for block in blocks if block.get("type") == "image"]

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from jupyter_client.kernelspec import KernelSpec
@@ -244,3 +245,29 @@ def agent_file(name, *lines, body=None):
 
 def declared(body):
     return [tool.get("name", tool["type"]) for tool in body.get("tools", ())]
+
+
+def in_rounds(*rounds, say="Done.", when=""):
+    """A rule for an agent that makes these calls, one round after another. A round may be a function of the results so far."""
+
+    def rule(request):
+        if when not in request.prompt:
+            return None
+        start = max(n for n, step in enumerate(request.history) if step["type"] == "user_input")
+        steps = request.history[start:]
+        done = sum(a["type"] != "function_result" == b["type"] for a, b in pairwise(steps))
+        if done >= len(rounds):
+            return {"say": say}
+        calls = rounds[done]
+        if callable(calls):
+            calls = calls(str([step["result"] for step in steps if step["type"] == "function_result"]))
+        return {"call": calls if isinstance(calls, list) else [calls]}
+
+    return rule
+
+
+def edit_of(place, source):
+    """A round that edits the cell at this place, counted from 1, by the id that the model has read."""
+    return lambda read: call(
+        "edit_cell", cell_id=re.findall(rf"# Cell {place} \S+ \[id ([\w-]+)", read)[-1], source=source
+    )

@@ -74,7 +74,7 @@ class Notebook:
         self.page, self.name = page, name or f"{uuid.uuid4().hex[:8]}.ipynb"
         self.path = folder / self.name
         if sources is not None:
-            cells = [nbformat.v4.new_code_cell(source) for source in sources]
+            cells = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in sources]
             kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
             nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), self.path)
         where = f"lab/workspaces/{uuid.uuid4().hex[:8]}/tree" if app == "lab" else "notebooks"

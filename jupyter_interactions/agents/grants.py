@@ -10,7 +10,9 @@ READING = ("read_file", "read_many_files", "list_directory", "glob", "grep_searc
 KERNEL = ("list_variables", "inspect_variable", "run_python")
 WEB = ("google_web_search", "web_fetch")
 ALL = (*KERNEL, *READING, "write_file", "replace", "run_shell_command", *WEB, "ask_user", "activate_skill")
-OPT_IN = ("get_internal_docs",)
+NOTEBOOK = ("read_notebook", "add_cell", "edit_cell")
+"""The main agent has these, and a subagent only if its file names them."""
+OPT_IN = ("get_internal_docs", *NOTEBOOK)
 _ALIASES = {
     "search_file_content": "grep_search", "read": "read_file", "notebookread": "read_file", "write": "write_file",
     "edit": "replace", "multiedit": "replace", "bash": "run_shell_command", "grep": "grep_search",

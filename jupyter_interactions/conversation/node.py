@@ -41,6 +41,8 @@ class Node:
     job: str | None = None
     planning: bool = False
     """Whether Deep Research answered with a plan, which its next job revises or accepts."""
+    left_cells: str | None = None
+    """Set if it added or changed cells. It hashes the text of its own cell and its prompt."""
     exchanges: list[str] = field(default_factory=list)
     tokens: int = 0
     cost: float | None = 0.0
@@ -123,6 +125,7 @@ class Node:
             "agent": self.agent,
             "job": self.job,
             "planning": self.planning,
+            "left_cells": self.left_cells,
             "exchanges": self.exchanges,
             "tokens": self.tokens,
             "cost": self.cost,
@@ -150,6 +153,7 @@ class Node:
             agent=data["agent"],
             job=data.get("job"),
             planning=data.get("planning", False),
+            left_cells=data.get("left_cells"),
             exchanges=data["exchanges"],
             tokens=data["tokens"],
             cost=data["cost"],

@@ -102,6 +102,11 @@ class TurnTables:
         sql = "SELECT id, notebook FROM turns WHERE cell = ? AND json_extract(data, '$.agent') = ? ORDER BY rowid DESC"
         return self.journal.database.read(sql, cell, agent)
 
+    def turns_that_left_cells(self, asked_as: str) -> list[tuple[str, str, str]]:
+        """Id, cell and notebook, latest first."""
+        sql = "SELECT id, cell, notebook FROM turns WHERE json_extract(data, '$.left_cells') = ? ORDER BY rowid DESC"
+        return self.journal.database.read(sql, asked_as)
+
     def repeated_answers(self) -> list[tuple[str, str, str | None]]:
         """Cell, turn and parent, for the cells that have had several answers, oldest first."""
         sql = """SELECT cell, id, json_extract(data, '$.parent') FROM turns

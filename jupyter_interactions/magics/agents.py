@@ -33,7 +33,7 @@ def list_agents(session: Session) -> None:
             ]  # fmt: skip
     except InteractionsError as error:
         notes.append(f"The account's agents are not listed. {str(error).splitlines()[0]}")
-    show(roster_bundle(agents, skills, problems, notes))
+    show(roster_bundle(agents, skills, [text for _, text in problems], notes))
 
 
 def _show(session: Session, name: str, purpose: str, options: Options) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..conversation.side_lines import begin_cell_in_this_task
 from ..lab.protocol import NAME, NotebookCells
+from ..live_page import PageLine
 from ..settings import Interactions
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ class CellTracker:
         self._source: str = self._request.get("content", {}).get("code", "")
         self.page: NotebookCells | None = None
         """What the JupyterLab extension said with this cell."""
+        self.page_line: PageLine | None = None
         self._lock = threading.RLock()
         self.started: Session | None = None
         self._loop = None
@@ -63,7 +65,7 @@ class CellTracker:
                 self.started = Session(self._shell, self._settings, *self._notebook, self.kept)
                 self.kept = self.started.kept
                 self.kept.cells_run |= self._early_cells
-                self.started.queue.idle_loop = self._loop
+                self.started.queue.idle_loop, self.started.page_line = self._loop, self.page_line
                 if page := NotebookCells.read(self._first_page):
                     self.started.follow_page(page.notebook, page.cells)
                 self._announce(self.started)

@@ -58,11 +58,12 @@ class Completer:
         return {"completions": completions, "matched_fragment": fragment, "suppress": True, "ordered": True}
 
     def _references(self, typed: str) -> Found:
+        from ..prompts.expand import SPECIAL_NAMES
         from ..session.agent_names import known_agents
 
         yield from ((f"@{name}", "agent") for name in known_agents(self._cells.session))
         yield from ((f"@{name}", "variable") for name in self._variables())
-        yield from ((f"@{name}", "keyword") for name in ("error", "cells"))
+        yield from ((f"@{name}", "keyword") for name in SPECIAL_NAMES)
         yield from _files(typed.lstrip('"'))
 
     def _variables(self) -> list[str]:

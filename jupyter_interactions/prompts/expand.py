@@ -12,7 +12,7 @@ from typing import Any
 from ..errors import InputError, did_you_mean
 from ..steps import Json, StepDict, clip, size_label, text_block, text_in, user_input
 from .addresses import attach_url
-from .attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
+from .attachment import LARGEST_TEXT, Attachment, check_size
 from .file_groups import MOST_FILES, as_paths, attach_files, files_matching, no_match
 from .files import SUFFIXES, attach_file, path_named
 from .insertions import SPEC, inserted, kind_of_code
@@ -22,6 +22,8 @@ from .reference_ends import possible_names, without_punctuation
 from .scan import Token, scan
 
 _URL = re.compile(r"https?://[!-~]+")
+SPECIAL_NAMES = ("above", "notebook", "error", "cells")
+"""What a reference means in a kernel, unless a variable has that name."""
 # A path that ends in one or more suffixes, such as data/sales.tar.gz.
 _FILE_NAME = re.compile(r"[\w~./\\-]*?[\w-](\.[A-Za-z][A-Za-z0-9]*)+(?![A-Za-z0-9_/])")
 _SEVERAL_WORDS = re.compile(r"[^\W\d]\w*( \w+)+")
@@ -42,7 +44,7 @@ class PromptNames:
     """What a prompt's names can mean."""
 
     names: Mapping[str, Any]
-    specials: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    specials: Mapping[str, Callable[[], Attachment]] = field(default_factory=dict)
     agents: Callable[[], Collection[str]] = tuple
     columns: Collection[str] = ()
     as_files: bool = False
@@ -288,7 +290,7 @@ def _resolve(name: str, known: PromptNames, expansion: Expansion, *, quoted: boo
         _attach_variable(composed, known, expansion)
     elif name in known.specials:
         if name not in attachments:
-            attachments[name] = text_attachment(name, known.specials[name]())
+            attachments[name] = known.specials[name]()
     elif name in known.agents():
         expansion.agents[name] = None
     elif _is_pattern(name):

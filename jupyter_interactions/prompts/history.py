@@ -9,7 +9,7 @@ from typing import Any
 
 _CELL_FILE = re.compile(r"ipykernel_\d+|<ipython-input")
 # A line that runs one of our magics, with or without an assignment before it.
-_PROMPTING = re.compile(r"^\s*(?:[^\n=]+=\s*)?%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
+_PROMPTING = re.compile(r"^[ \t]*(?:[^\n=]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
 _FRAMES_AT_EACH_END = 10
 _MOST_CHAINED = 3
 _INPUT_NAME = re.compile(r"_i{1,3}|_i\d+")
@@ -55,6 +55,12 @@ def _shown_frames(stack: traceback.StackSummary) -> list[traceback.FrameSummary]
     frames = [frame for frame in stack if "IPython" not in PurePath(frame.filename).parts]
     del frames[_FRAMES_AT_EACH_END:-_FRAMES_AT_EACH_END]
     return frames
+
+
+def cells_run(shell: Any, is_private: Callable[[str], bool]) -> list[str]:
+    """Those before this one."""
+    sources = [source for source in shell.history_manager.input_hist_raw[:-1] if source.strip()]
+    return [PRIVATE_CELL if is_private(source) else source for source in sources]
 
 
 def code_so_far(shell: Any, is_private: Callable[[str], bool]) -> str:

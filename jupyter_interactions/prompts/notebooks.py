@@ -12,9 +12,9 @@ from ..conversation.tree import MAIN
 from ..steps import Json
 from .history import PRIVATE_CELL
 
-_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 # A magic whose output can quote the prompts of other cells.
-_LISTS_PROMPTS = re.compile(r"^\s*%(?:chain|jobs|hist\w*)\b", re.MULTILINE)
+LISTS_PROMPTS = re.compile(r"^\s*%(?:chain|jobs|hist\w*)\b", re.MULTILINE)
+COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_OUTPUT = 2000
 
 known_private_cells: Callable[[], set[str]] = set
@@ -22,7 +22,7 @@ known_private_cells: Callable[[], set[str]] = set
 
 
 def notebook_text(notebook: Json) -> str:
-    private = _private_cells(notebook["cells"])
+    private = private_cells(notebook["cells"])
     parts = []
     for number, cell in enumerate(notebook["cells"]):
         heading = f"# Cell {number + 1} ({cell['cell_type']})"
@@ -31,7 +31,7 @@ def notebook_text(notebook: Json) -> str:
             continue
         source = "".join(cell["source"])
         parts.append(f"{heading}\n{source}")
-        if private and _LISTS_PROMPTS.search(source):
+        if private and LISTS_PROMPTS.search(source):
             continue
         for output in cell.get("outputs", ()):
             if text := _output_text(output):
@@ -45,13 +45,13 @@ def _output_text(output: Json) -> str:
         or output.get("data", {}).get("text/plain")
         or "\n".join(output.get("traceback", ()))
     )
-    text = _COLOURS.sub("", "".join(lines)).strip()
+    text = COLOURS.sub("", "".join(lines)).strip()
     if len(text) > _LONGEST_OUTPUT:
         return f"{text[:_LONGEST_OUTPUT]} … (cut short)"
     return text
 
 
-def _private_cells(cells: list[Json]) -> set[int]:
+def private_cells(cells: list[Json]) -> set[int]:
     """The places of the cells that say a restriction, that follow one, or that have run under one."""
     known, private = known_private_cells(), set()
     chain, in_force = MAIN, dict[tuple[str, Restriction], bool]()

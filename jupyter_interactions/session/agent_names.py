@@ -12,6 +12,7 @@ from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint
 from ..api.models import resolve_model
 from ..errors import InputError, InteractionsError, ServiceError, did_you_mean
+from ..prompts.expand import SPECIAL_NAMES
 from ..steps import Json
 from .session import Session
 
@@ -32,6 +33,8 @@ def agent_row(session: Session, agent: Subagent | ManagedAgent) -> Json:
             "model": agent.id,
             "tools": "web" if agent.researches else "sandbox",
         }
+    if agent.path:
+        row["path"] = session.workspace().name(agent.path)
     if agent.remote:
         return row | {"origin": agent.origin, "model": "remote (A2A)", "tools": "its own"}
     model, replaced = resolve_model(agent.model, session.settings.model)
@@ -46,17 +49,24 @@ def agent_row(session: Session, agent: Subagent | ManagedAgent) -> Json:
     }
 
 
-def roster(session: Session) -> tuple[list[Json], list[Json], list[str]]:
-    """The agents, the skills, and what is wrong with their files. Needs no network."""
+def roster(session: Session) -> tuple[list[Json], list[Json], list[tuple[str | None, str]]]:
+    """The agents, the skills, and each faulty file with what is wrong. Needs no network."""
     catalogue, workspace = session.catalogue(), session.workspace()
-    problems = [f"{workspace.name(path)}: {cause}." for path, cause in catalogue.problems]
-    problems += [
-        f"@{agent.name} does not get {', '.join(agent.grant.unknown)}: no such tool is known here."
-        for agent in catalogue.agents.values()
-        if agent.grant.unknown
+    problems: list[tuple[str | None, str]] = [
+        (workspace.name(path), f"{workspace.name(path)}: {cause}.") for path, cause in catalogue.problems
     ]
+    for agent in catalogue.agents.values():
+        if unknown := ", ".join(agent.grant.unknown):
+            cause = f"@{agent.name} does not get {unknown}: no such tool is known here."
+            problems.append((agent_row(session, agent).get("path"), cause))
     skills = [
-        {"name": s.name, "origin": s.origin, "description": s.description} for s in catalogue.skills.values()
+        {
+            "name": skill.name,
+            "origin": skill.origin,
+            "description": skill.description,
+            "path": workspace.name(skill.path),
+        }
+        for skill in catalogue.skills.values()
     ]
     return [agent_row(session, agent) for agent in known_agents(session).values()], skills, problems
 
@@ -71,7 +81,7 @@ def addressed(session: Session, task: str, names: Mapping[str, Any]) -> tuple[st
     if not found:
         return MAIN_AGENT, task
     name = found[1]
-    attached = name in names or name in ("error", "cells") or os.path.exists(name)  # noqa: PTH110 (never raises)
+    attached = name in names or name in SPECIAL_NAMES or os.path.exists(name)  # noqa: PTH110 (never raises)
     if attached and name not in known_agents(session):
         return MAIN_AGENT, task
     return name, task[found.end() :]

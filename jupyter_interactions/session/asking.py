@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..agents.managed import ManagedAgent
+from ..conversation.cells import cell_id
 from ..conversation.side_lines import note_turn_of_line
 from ..errors import InputError
 from ..jobs.job import Job
@@ -24,7 +25,7 @@ from .agent_names import MAIN_AGENT, find_agent
 from .launching import launch, present
 from .placing import place
 from .plan import Plan, make_plan, with_answer
-from .references import expand_system
+from .references import expand_system, failed_cell
 from .session import Session
 
 
@@ -134,7 +135,7 @@ class _CellTurn:
             self.view.finish(metadata)
         self.result = Turn.of(state, metadata["turn"])
         _bind(self._session, plan.options, self.result.value)
-        _offer_cell(self._session, plan.options, self.result, self._is_new_cell)
+        _offer_cell(self._session, plan, self.result, self._is_new_cell)
 
 
 async def _ask_from_tool(
@@ -212,11 +213,26 @@ def _bind(session: Session, options: Options, value: Any) -> None:
         session.shell.user_ns[options.out] = value
 
 
-def _offer_cell(session: Session, options: Options, turn: Turn, is_new_cell: bool) -> None:
+def _offer_cell(session: Session, plan: Plan, turn: Turn, is_new_cell: bool) -> None:
     """A replay offers none, since the notebook has it; but a cell that Explain and Fix has just added does."""
+    options = plan.options
     if session.shell is None or options.has("map") or (turn.replayed and not (options.fix and is_new_cell)):
         return
     if options.format == "code":
         session.shell.set_next_input(turn.value)
     elif options.fix and (blocks := code_blocks(turn.text)):
-        session.shell.set_next_input(blocks[-1])
+        _offer_correction(session, blocks[-1])
+    elif plan.state.unplaced:
+        session.shell.set_next_input("\n\n".join(plan.state.unplaced))
+
+
+def _offer_correction(session: Session, source: str) -> None:
+    """As a diff in the cell that failed. An error from before the magics loaded is taken for that of the cell above."""
+    page, above = session.live_page, [cell.id for cell in session.tree.cell.above or ()]
+    if page and above:
+        failed = failed_cell(session)
+        if failed == page.cell or cell_id(failed) is None:
+            failed = above[-1]
+        if page.request("correction", of=failed, source=source):
+            return
+    session.shell.set_next_input(source)

@@ -25,8 +25,10 @@ from ..turn.routes import request_body, routes
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
 from ..turn.task import PromptTask, Task
+from ..turn.tool import CELL_TOOLS
+from .cell_turns import cell_task
 from .placing import Placement, chosen_model
-from .references import attached_fingerprints, expand_prompt, prompt_names
+from .references import as_checked_before, attached_fingerprints, expand_prompt, prompt_names
 from .rows import table_task
 from .session import Session
 from .toolset import Toolset
@@ -137,6 +139,7 @@ def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:
         tokens=paid.usage.total,
         cost=paid.cost,
         exchanges=exchanges,
+        left_cells=state.asked_as if state.left_cells else None,
     )
 
 
@@ -182,12 +185,19 @@ def _model_task(
     files: dict[str, Path],
 ) -> PromptTask:
     session, names = toolset.session, toolset.names
-    known = prompt_names(session, names, node.restrictions)
+    known = prompt_names(session, names, node)
     expansion = expand_prompt(session, prompt, toolset.options, known, state, files)
     spec, answerer, notes = toolset.equip(spec, agent, expansion, state)
     if expansion.attachments and (toolset.toolbox.functions or not answerer.is_plain):
         spec = replace(spec, attached=attached_fingerprints(session, expansion, names))
-    return PromptTask(spec, [expansion.step(*notes)], answerer)
+    step = expansion.step(*notes)
+    if session.frontend.kind == "headless":
+        step = as_checked_before(session.replay(node.chain), node.before, step, state)
+    if "read_notebook" in spec.own_tools:
+        toolset.cell_tools.history = [earlier.prompt for earlier in node.ancestors()]
+    if CELL_TOOLS & spec.own_tools:
+        return cell_task(toolset, PromptTask(spec, [step], answerer), prompt, state)
+    return PromptTask(spec, [step], answerer)
 
 
 def _managed_task(

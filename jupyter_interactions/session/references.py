@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from enum import Enum
 from functools import cache, partial
@@ -11,52 +11,97 @@ from typing import Any
 
 from ..conversation.cell_source import Restriction
 from ..conversation.cells import CellKey
+from ..conversation.node import Node
 from ..errors import InputError
+from ..journal.exchange import Exchange, id_of
 from ..journal.holdings import variable_mark
+from ..journal.replay import Replay
 from ..options import Options
-from ..prompts.attachment import LARGEST_TEXT, check_size
+from ..prompts.attachment import LARGEST_TEXT, Attachment, check_size, text_attachment
 from ..prompts.expand import Expansion, PromptNames, attach_objects, expand, first_reference
 from ..prompts.history import code_so_far, public_history
-from ..steps import text_block, text_in
+from ..prompts.notebook_cells import NO_PAGE_NOTE, attach_cells
+from ..steps import Json, StepDict, text_block, text_in
 from ..tools.fingerprints import file_fingerprint, variable_fingerprint, variable_key
 from ..turn.citations import CitedAnswer
-from ..turn.state import TurnState
+from ..turn.state import UNCHECKED, TurnState
 from ..turn.uploads import LARGEST_REQUEST
 from .agent_names import known_agents, refuse_broken_agent
+from .notebook import RunningNotebook
 from .session import Session
 
 _HISTORY = re.compile(r"[@{](?:In|_i)")
 
 
-def prompt_names(
-    session: Session, names: Mapping[str, Any], restrictions: Collection[Restriction] = ()
-) -> PromptNames:
-    """`restrictions` are those of the request."""
+def prompt_names(session: Session, names: Mapping[str, Any], node: Node | None = None) -> PromptNames:
+    """`node` is the prompt's place."""
+    restrictions: set[Restriction] = set()
+    if node:
+        restrictions = node.restrictions
 
-    def last_error() -> str:
-        above: list[CellKey] = [
-            cell.id for cell in (session.tree.cell.above or ())[-1:] if cell.id in session.errors
-        ]
-        if not session.errors:
-            raise InputError(
-                "There is no error to explain: no cell has failed in this kernel.\nRun the cell first."
-            )
-        cell = (above or list(session.errors))[-1]
+    def last_error() -> Attachment:
+        cell = failed_cell(session)
         theirs = session.privacy.restrictions_of(cell)
-        if theirs - set(restrictions) and "local" not in restrictions:
+        if theirs - restrictions and "local" not in restrictions:
             option = "-m local" if "local" in theirs else "--no-store"
             raise InputError(f"The cell that failed is private, so it was not sent.\nAdd {option} here too.")
-        return session.errors[cell]
+        return text_attachment("error", session.errors[cell])
 
-    def cells() -> str:
-        return code_so_far(session.shell, session.privacy.is_private_source)
+    def cells() -> Attachment:
+        return text_attachment("cells", code_so_far(session.shell, session.privacy.is_private_source))
 
-    specials = {}
+    def cells_above(name: str) -> Attachment:
+        history = [earlier.prompt for earlier in (node.ancestors() if node else ())]
+        return attach_cells(name, RunningNotebook(session).read(), history, only_last=name == "above")
+
+    specials: dict[str, Callable[[], Attachment]] = {}
     if session.shell:
         specials = {"error": last_error, "cells": cells}
+        specials |= {name: partial(cells_above, name) for name in ("above", "notebook")}
     return PromptNames(
         names, specials, cache(lambda: known_agents(session)), as_answer=partial(_as_answer, session)
     )
+
+
+def failed_cell(session: Session) -> CellKey:
+    """The cell just above, if it failed; else the last that did."""
+    if not session.errors:
+        raise InputError(
+            "There is no error to explain: no cell has failed in this kernel.\nRun the cell first."
+        )
+    above: list[CellKey] = [
+        cell.id for cell in (session.tree.cell.above or ())[-1:] if cell.id in session.errors
+    ]
+    return (above or list(session.errors))[-1]
+
+
+def as_checked_before(
+    replay: Replay, previous: Exchange | None, step: StepDict, state: TurnState
+) -> StepDict:
+    """Where the notebook cannot be read: the input that this prompt had when it could, so that its answer stands."""
+    if not any(NO_PAGE_NOTE in block.get("text", "") for block in step["content"]):
+        return step
+    for stored in replay.journal.requests_after(id_of(previous)):
+        earlier = stored.input[0]
+        content = earlier.get("content", [])
+        if _without_cells(content) == _without_cells(step["content"]) and NO_PAGE_NOTE not in text_in(
+            content
+        ):
+            state.note(UNCHECKED)
+            return earlier
+    return step
+
+
+def _without_cells(content: list[Json]) -> list[Json]:
+    """Without the blocks of `@above` and `@notebook`."""
+    kept, is_inside = [], False
+    for block in content:
+        text = block.get("text", "")
+        is_inside |= text.startswith(('<attachment name="@above">', '<attachment name="@notebook">'))
+        if not is_inside:
+            kept.append(block)
+        is_inside &= not text.endswith("</attachment>")
+    return kept
 
 
 def _as_answer(session: Session, name: str, value: Any) -> Any:

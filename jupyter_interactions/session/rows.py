@@ -44,9 +44,7 @@ def table_task(
             "--pack cannot be combined with an agent, which works on one row at a time.\nRemove one."
         )
     rows = Rows(_source(options.map, names), options.limit)
-    known = replace(
-        prompt_names(session, names, node.restrictions), columns={*rows.columns, *rows.index_names, ITEM}
-    )
+    known = replace(prompt_names(session, names, node), columns={*rows.columns, *rows.index_names, ITEM})
     expansion = expand_prompt(session, prompt, options, known, state, files)
     template = Template(expansion, rows, files)
     if template.reads_pages:

@@ -36,9 +36,11 @@ from ..journal.recording import Recording
 from ..journal.replay import Replay
 from ..journal.sent import SentLog
 from ..kernel_queue import Caller, KernelQueue
+from ..live_page import LivePage, PageLine
 from ..masking import remember_key
 from ..prompts import notebooks
 from ..prompts.history import describe_error
+from ..questions import Question
 from ..settings import Interactions
 from ..tools.approval import Approvals
 from ..tools.mcp import McpPool
@@ -99,6 +101,10 @@ class Session:
         """The tracebacks of the cells that failed, by cell, oldest first."""
         self.cell_run = CellRun(self._unique_key(self.tree.cell.key))
         self.samples = Samples()
+        self.page: Page | None = None
+        """The code cells that the extension sent with the running cell."""
+        self.page_line: PageLine | None = None
+        self.live_page: LivePage | None = None
         self._run_name = secrets.token_hex(4)
         self._named: str | None = None
         self._shared: SharedLog | None = None
@@ -114,10 +120,19 @@ class Session:
     def recording(self) -> Recording | None:
         return self.kept.recording
 
+    @property
+    def notebook_path(self) -> Path | None:
+        if self._file_name:
+            return self.folder / self._file_name
+        return None
+
     def begin_cell(self, cell: RunningCell, deleted: Sequence[str] = (), page: Page | None = None) -> None:
         self.queue.apply_posted()
         self.samples, self._run_name = self._samples_for(cell, page), secrets.token_hex(4)
         self.tree.begin(cell, deleted)
+        self.page, self.live_page = page, None
+        if page and self.page_line:
+            self.live_page = LivePage(self.page_line, str(cell.key))
         self.kept.cells_run.setdefault(cell.key)
         self.cell_run = CellRun(self._unique_key(cell.key), cell.source, partial(self._is_below, cell))
         chain = MAIN
@@ -189,7 +204,7 @@ class Session:
     def caller(self, *, is_job: bool = False) -> Caller:
         frontend = self.frontend
         if frontend.can_ask:
-            return Caller(self.queue, frontend.ask, is_job)
+            return Caller(self.queue, self._ask, is_job)
         return Caller(self.queue, None, is_job)
 
     def context(self, chain: str, caller: Caller, approved: bool = False) -> TurnContext:
@@ -252,6 +267,10 @@ class Session:
         self.sent.database.close()
         self.settings.unobserve(self._move_journal, "journal_dir")
 
+    def _ask(self, question: Question) -> str | None:
+        """In the cell that is running now, which for a job is the one that waits for it."""
+        return self.frontend.ask(question, self.live_page, self.queue.tick)
+
     def _journal_name(self) -> str:
         """What the journal calls this notebook. One that serves several folders needs the whole path."""
         if not self._file_name:
@@ -261,9 +280,9 @@ class Session:
         return str(self.folder.resolve() / self._file_name)
 
     def _read_saved_page(self) -> Page | None:
-        if not self._file_name:
+        if self.notebook_path is None:
             return None
-        return self._saved_page.read(self.folder / self._file_name)
+        return self._saved_page.read(self.notebook_path)
 
     def _unique_key(self, cell: CellKey) -> str:
         """A cell with no id has only a number, which other kernels use too."""

@@ -13,7 +13,7 @@ from ..agents import instructions
 from ..agents.catalogue import Catalogue
 from ..agents.definitions import Skill, Subagent
 from ..agents.direct import SubagentAnswerer
-from ..agents.grants import ALL, Grant
+from ..agents.grants import ALL, NOTEBOOK, Grant
 from ..agents.instructions import project_section
 from ..agents.manual import get_internal_docs
 from ..agents.skills import SkillTools, bundled_files, folder_of, skill_text
@@ -23,6 +23,7 @@ from ..options import AnswerFormat, Options
 from ..prompts import typed
 from ..prompts.expand import Expansion
 from ..steps import Json, clip
+from ..tools.cells import CellTools
 from ..tools.functions import function_tool, own_tool
 from ..tools.kernel import KernelTools
 from ..tools.mcp import McpServer
@@ -38,9 +39,10 @@ from ..turn.spec import Parser, RequestSpec
 from ..turn.state import TurnState
 from ..turn.tool import OnReplay, Tool
 from .agent_names import MAIN_AGENT
+from .notebook import RunningNotebook
 from .session import Session
 
-_IN_ORDER = ("run_python", "write_file", "replace", "run_shell_command")
+_IN_ORDER = ("run_python", *NOTEBOOK, "write_file", "replace", "run_shell_command")
 _ON_REPLAY: dict[str, OnReplay] = {
     "list_variables": "look-up",
     "list_directory": "look-up",
@@ -51,7 +53,10 @@ _ON_REPLAY: dict[str, OnReplay] = {
     "read_file": "read",
     "read_many_files": "read",
     "run_shell_command": "act",
+    "read_notebook": "read",
     "run_python": "own rule",
+    "add_cell": "own rule",
+    "edit_cell": "own rule",
     "write_file": "own rule",
     "replace": "own rule",
     "google_web_search": "run again",  # each is a turn of its own, which replays
@@ -101,21 +106,44 @@ class Toolset:
         return self.session.workspace()
 
     @cached_property
-    def own(self) -> dict[str, Callable[[], Tool]]:
-        """Our tools by name, each made when it is wanted."""
-        session, approvals, workspace = self.session, self.session.approvals, self.workspace
+    def notebook(self) -> RunningNotebook:
+        return RunningNotebook(self.session)
+
+    @cached_property
+    def kernel_tools(self) -> KernelTools:
+        session = self.session
         namespace: Any = self.names
         if session.shell:
             namespace = session.shell.user_ns
         elif isinstance(self.names, ChainMap):
             namespace = self.names.maps[-1]
+        return KernelTools(session.shell, namespace, session.approvals, session.kept.code_runs)
+
+    @cached_property
+    def cell_tools(self) -> CellTools:
+        """A job or a row has no place on the page for its cells."""
+        page = self.notebook.page
+        if self.options.background or self.options.has("map"):
+            page = None
+        return CellTools(self.notebook.read, page, self.kernel_tools, self.session.approvals, _safe_markdown)
+
+    @cached_property
+    def own(self) -> dict[str, Callable[[], Tool]]:
+        """Our tools by name, each made when it is wanted."""
+        approvals, workspace = self.session.approvals, self.workspace
         holders = (
-            KernelTools(session.shell, namespace, approvals, session.kept.code_runs),
+            self.kernel_tools,
+            self.cell_tools,
             *(kind(workspace, approvals) for kind in (ReadingTools, WritingTools, ShellTools)),
             WebTools(approvals),
             QuestionTools(),
         )
-        methods = {name: getattr(holder, name) for holder in holders for name in ALL if hasattr(holder, name)}
+        methods = {
+            name: getattr(holder, name)
+            for holder in holders
+            for name in (*ALL, *NOTEBOOK)
+            if hasattr(holder, name)
+        }
         return {
             name: partial(own_tool, method, sequential=name in _IN_ORDER, on_replay=_ON_REPLAY[name])
             for name, method in methods.items()
@@ -255,7 +283,7 @@ class Toolset:
 
     def _for_main_agent(self, spec: RequestSpec, state: TurnState) -> RequestSpec:
         subagents, catalogue = self.subagents, self.catalogue
-        tools, agents = subagents.granted(Grant(), spec), []
+        tools, agents = subagents.granted(Grant(("*", *NOTEBOOK)), spec), []
         if catalogue.agents and catalogue.configuration.limits.allows_tool("invoke_agent"):
             tools.append(subagents.invoker(catalogue.agents))
             agents = list(catalogue.agents.values())
@@ -287,6 +315,12 @@ class Toolset:
             self._add_skill_reader()
         settings = spec.settings | {"system_instruction": self.options.system}
         return replace(spec, settings={name: value for name, value in settings.items() if value})
+
+
+def _safe_markdown(source: str) -> str:
+    from ..views.markdown import for_file  # late: it loads the Markdown parser
+
+    return for_file(source)
 
 
 def _excluded(tool: str, keys: str) -> InputError:

@@ -5,6 +5,7 @@ someone else.
 """
 
 import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
@@ -26,6 +27,10 @@ Verdict = Literal["yes", "always", "no"]
 _ANSWERS: dict[str, Verdict] = {"y": "yes", "yes": "yes", "a": "always", "always": "always"}
 
 
+_REASON = re.compile(r"\s*no?[\s:,]+(\w.*?)\s*", re.IGNORECASE | re.DOTALL)
+"""A reply such as `no: use the median`."""
+
+
 class Denied(ToolError):
     """The user said no, or nobody was there to ask."""
 
@@ -43,20 +48,27 @@ class Approvals:
 
     async def require(self, call: Call, tool: str, question: Question, *, must_ask: bool = False) -> None:
         """Raises `Denied` unless the call is allowed. With `must_ask`, `--yes` and Always do not count."""
+        allowed = call.state.allowed
         if call.context.approved and not must_ask:
+            allowed[call.id] = "allowed by --yes"
             return
         async with call.context.asking:
             if tool in self._always and not must_ask:
+                allowed[call.id] = "always allowed by you"
                 return
             if must_ask:
                 question = replace(question, prompt=YES_OR_NO_PROMPT, replies=YES_OR_NO)
-            answer = _verdict(await put_question(call.context, call.state, question))
+            reply = await put_question(call.context, call.state, question)
+            answer = _verdict(reply)
             if answer == "always":
                 self._always.add(tool)
         if answer is None:
             remedy = "Run the cell yourself to be asked." if must_ask else "--yes allows it in advance."
             call.state.note(f"{tool} was denied, since nobody was there to approve it. {remedy}")
             raise Denied(NOBODY_TO_APPROVE)
+        allowed[call.id] = "denied by you" if answer == "no" else "allowed by you"
+        if reason := _REASON.fullmatch(reply or ""):
+            raise Denied(f"{DENIED} Their reason: {reason[1]}")
         if answer == "no":
             raise Denied(DENIED)
 
@@ -69,6 +81,8 @@ class Approvals:
             await self.require(call, tool, question, must_ask=must_ask)
             if not call.context.approved:
                 self.remember(*facts)
+        else:
+            call.state.allowed[call.id] = "allowed by you earlier"
 
     @asynccontextmanager
     async def acting(

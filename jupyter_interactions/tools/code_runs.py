@@ -2,9 +2,10 @@
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from ..steps import Json
 from .fingerprints import variable_fingerprint
 
 Fingerprints = dict[str, str | None]
@@ -12,6 +13,27 @@ Fingerprints = dict[str, str | None]
 
 def fingerprints_of(names: set[str], namespace: Mapping[str, Any]) -> Fingerprints:
     return {name: variable_fingerprint(name, namespace) for name in sorted(names)}
+
+
+def names_taken(code: str) -> set[str]:
+    """The names that the code reads before it assigns them."""
+    try:
+        statements = ast.parse(code).body
+    except (SyntaxError, ValueError):
+        return set()
+    taken: set[str] = set()
+    made: set[str] = set()
+    for statement in statements:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+        read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
+        if isinstance(statement, ast.AugAssign):
+            read |= assigned
+        elif not isinstance(statement, ast.Assign | ast.AnnAssign):  # such as a loop and its variable
+            read -= assigned
+        taken |= read - made
+        made |= assigned
+    return taken
 
 
 @dataclass
@@ -24,6 +46,7 @@ class CodeRun:
     """Those of them that it assigns to, in whole or in part."""
     after: Fingerprints | None = None
     """None if it was interrupted."""
+    charts: list[Json] = field(default_factory=list)
 
     @classmethod
     def begin(cls, code: str, namespace: Mapping[str, Any]) -> "CodeRun":

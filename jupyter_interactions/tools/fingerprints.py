@@ -13,7 +13,7 @@ from ..prompts.objects import Encoding, encode
 from ..steps import digest
 from ..turn.tool import Call
 
-_VARIABLE = "variable:"
+_VARIABLE, _CELL = "variable:", "cell:"
 
 
 def content_hash(path: Path) -> str | None:
@@ -31,6 +31,11 @@ def file_fingerprint(name: str, path: Path) -> str:
 def variable_key(name: str) -> str:
     """What a variable is called among the names of files."""
     return _VARIABLE + name
+
+
+def cell_fingerprint(id: str, source: str) -> tuple[str, str]:
+    """A cell's name among the names of files, and its fingerprint."""
+    return _CELL + id, digest(_CELL, source.strip())
 
 
 def variable_fingerprint(name: str, namespace: Mapping[str, Any]) -> str | None:
@@ -51,7 +56,7 @@ def variable_fingerprint(name: str, namespace: Mapping[str, Any]) -> str | None:
 @contextmanager
 def watching_files(call: Call, root: Path) -> Iterator[None]:
     """Notes which of the files that agents have read were changed in this block."""
-    names = [name for name in call.context.replay.calls.watched() if not name.startswith(_VARIABLE)]
+    names = [name for name in call.context.replay.calls.watched() if not name.startswith((_VARIABLE, _CELL))]
     paths = {name: root / os.path.expanduser(name) for name in names if not name.endswith(".ipynb")}  # noqa: PTH111
     before = {name: _stamp(path) for name, path in paths.items()}
     try:

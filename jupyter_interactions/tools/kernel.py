@@ -1,27 +1,23 @@
 """Tools that look at the user's variables, and run code among them."""
 
-import ast
 import inspect
 import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import ToolError
-from ..prompts.history import describe_error
 from ..prompts.lookup import PATH, follow
-from ..prompts.objects import encode
 from ..questions import Question
-from ..steps import Json, text_in
+from ..steps import Json, plots_in, text_in
 from ..turn.later_edits import left_by_later_edit
-from ..turn.tool import Call, KeepEarlierResult
+from ..turn.tool import CELL_TOOLS, Call, KeepEarlierResult
 from .approval import Approvals, Denied, refuse_mask
-from .code_runs import CodeRun, Fingerprints, fingerprints_of
+from .code_runs import CodeRun, Fingerprints, fingerprints_of, names_taken
+from .execution import LARGEST_OUTPUT, Execution, as_python, execute
 from .fingerprints import variable_fingerprint, variable_key, watching_files
-from .functions import as_result, bounded, with_blocks
+from .functions import as_result, bounded
 
-LARGEST_OUTPUT = 30_000
-MOST_IMAGES = 8
+RAN_HERE = "Ran in this kernel:"
 
 
 class KernelTools:
@@ -85,43 +81,73 @@ class KernelTools:
     async def run_python(self, call: Call, code: str) -> str | list[Json]:
         """Run Python in the user's notebook, among their variables, after they approve it.
 
-        Returns what it prints, its last expression's value, and its plots.
+        Returns what it prints, its last expression's value, and its plots. The code does not stay in the notebook.
         """
+        try:
+            execution = await self.run_once(call, "run_python", code, "wants to run this in your kernel")
+        except KeepEarlierResult:
+            call.state.charts += self.charts_of(call)
+            raise
+        call.state.charts += execution.charts
+        if _failed_alike(call, execution):
+            raise KeepEarlierResult
+        return execution.result()
+
+    def charts_of(self, call: Call) -> list[Json]:
+        """For a replayed call that did not run."""
+        assert call.exchange and call.earlier
+        if run := self._runs.get((call.exchange.id, call.position)):
+            return run.charts
+        return plots_in(call.earlier.result or call.result(""))
+
+    async def run_once(self, call: Call, tool: str, code: str, title: str) -> Execution:
+        """After approval. A replayed call raises `KeepEarlierResult` if it has run in this kernel, or is refused."""
         assert call.exchange
         refuse_mask(call)
         place = (call.exchange.id, call.position)
         run = self._runs.get(place)
         if call.earlier and run and run.after is not None and not await self._is_due_again(call, run):
-            call.state.replayed_code.append((code, False))
+            call.state.shown_code.append(("Had already run in this kernel:", code))
             raise KeepEarlierResult
-        await self._approve(call, code, was_interrupted=run is not None and run.after is None)
+        await self._approve(call, tool, title, code, was_interrupted=run is not None and run.after is None)
         if call.replayed:
-            call.state.replayed_code.append((code, True))
-        left: Fingerprints = {}
+            call.state.shown_code.append((RAN_HERE, code))
+        return await self.run(call, code)
 
-        def run_and_note() -> str | list[Json]:
-            self._runs[place] = run = CodeRun.begin(self._as_python(code), self._namespace)
-            try:
-                return self._run(code)
-            finally:
-                if not isinstance(sys.exception(), KeyboardInterrupt):
-                    run.after = fingerprints_of(set(run.before), self._namespace)
-                    left.update(run.after.items() - run.before.items())
+    async def run(self, call: Call, code: str) -> Execution:
+        """Run code that has been approved, and note which variables and files it changed."""
+        assert call.exchange
+        place, left = (call.exchange.id, call.position), Fingerprints()
 
-        try:
-            with watching_files(call, self._approvals.root):
-                result: str | list[Json] = await call.context.caller.call(run_and_note)
-        finally:
-            for name, fingerprint in left.items():
-                call.note_change(variable_key(name), str(fingerprint), outlives_kernel=False)
-        return result
+        def run_and_note() -> Execution:
+            self._runs[place] = run = CodeRun.begin(as_python(self._shell, code), self._namespace)
+            execution = execute(self._shell, self._namespace, code)
+            run.after, run.charts = fingerprints_of(set(run.before), self._namespace), execution.charts
+            left.update(run.after.items() - run.before.items())
+            return execution
 
-    async def _approve(self, call: Call, code: str, *, was_interrupted: bool) -> None:
+        with watching_files(call, self._approvals.root):
+            execution: Execution = await call.context.caller.call(run_and_note)
+        is_in_a_cell = (
+            call.step.get("name") in CELL_TOOLS
+        )  # which leaves the same values in every later kernel
+        for name, fingerprint in left.items():
+            call.note_change(variable_key(name), str(fingerprint), outlives_kernel=is_in_a_cell)
+        return execution
+
+    def inputs_now(self, code: str) -> Fingerprints:
+        """The variables that the code takes from the kernel, as they are now."""
+        return fingerprints_of(names_taken(as_python(self._shell, code)), self._namespace)
+
+    def names_in(self, code: str) -> set[str]:
+        return set(CodeRun.begin(as_python(self._shell, code), {}).before)
+
+    async def _approve(self, call: Call, tool: str, title: str, code: str, *, was_interrupted: bool) -> None:
         again = ", where it was interrupted before" if was_interrupted else ""
-        question = Question(call.spec.who, f"wants to run this in your kernel{again}:", code, "python")
+        question = Question(call.spec.who, f"{title}{again}:", code, "python")
         must_ask = was_interrupted or (call.was_denied and not call.context.approved)
         try:
-            await self._approvals.require_once(call, "run_python", question, must_ask=must_ask)
+            await self._approvals.require_once(call, tool, question, must_ask=must_ask)
         except Denied:
             if call.earlier is None:
                 raise
@@ -152,83 +178,13 @@ class KernelTools:
             return False
         return bool(changed)
 
-    def _run(self, code: str) -> str | list[Json]:
-        from IPython.utils.capture import capture_output
 
-        before, failure = set(_open_figures()), ""
-        blocks: list[Json] = []
-        with capture_output() as captured:
-            try:
-                value = self._execute(code)
-                is_new_plot = (
-                    type(value).__module__.startswith("matplotlib") and set(_open_figures()) - before
-                )
-                values = []
-                if value is not None and not is_new_plot:
-                    values.append(value)
-                values += [
-                    sys.modules["matplotlib.pyplot"].figure(n) for n in _open_figures() if n not in before
-                ]
-                blocks = [block for item in values for block in encode("value", item).blocks]
-            except (Exception, SystemExit) as error:
-                failure = describe_error(error, code, skip=1).rpartition("Its traceback:\n")[2]
-            finally:
-                for number in set(_open_figures()) - before:
-                    sys.modules["matplotlib.pyplot"].close(number)
-        shown = [
-            block for output in captured.outputs for block in encode("output", _Shown(output.data)).blocks
-        ]
-        blocks = shown + blocks
-        texts = [
-            captured.stdout + captured.stderr,
-            text_in([b for b in blocks if b["type"] == "text"]),
-            failure,
-        ]
-        text = bounded("\n".join(part.rstrip() for part in texts if part), LARGEST_OUTPUT)
-        images = [block for block in blocks if block["type"] == "image"]
-        if len(images) > MOST_IMAGES:
-            text += f"\nOnly the first {MOST_IMAGES} of {len(images)} images are shown."
-        result = with_blocks(text, images[:MOST_IMAGES])
-        if failure and isinstance(result, list):
-            raise ToolError(text, result)
-        if failure:
-            raise ToolError(text)
-        return result
-
-    def _as_python(self, code: str) -> str:
-        if self._shell is None:
-            return code
-        return str(self._shell.transform_cell(code))
-
-    def _execute(self, code: str) -> Any:
-        """Gives the value of its last line, if that is an expression."""
-        tree, last = ast.parse(self._as_python(code), "<ipython-input>"), None
-        if tree.body and isinstance(tree.body[-1], ast.Expr):
-            last = tree.body[-1].value
-            tree.body.pop()
-        exec(compile(tree, "<ipython-input>", "exec"), self._namespace)
-        if last is None:
-            return None
-        return eval(compile(ast.Expression(last), "<ipython-input>", "eval"), self._namespace)
-
-
-class _Shown:
-    """What `display()` published, as an object that the encoder takes."""
-
-    def __init__(self, data: Json) -> None:
-        self._data = data
-
-    def _repr_mimebundle_(self, **_: object) -> Json:
-        return self._data
-
-    def __repr__(self) -> str:
-        return str(self._data.get("text/plain", ""))
-
-
-def _open_figures() -> list[int]:
-    if "matplotlib.pyplot" not in sys.modules:
-        return []
-    return list(sys.modules["matplotlib.pyplot"].get_fignums())
+def _failed_alike(call: Call, execution: Execution) -> bool:
+    """A traceback's lines change with each release of a library, so only the error itself is compared."""
+    earlier = call.earlier and call.earlier.result
+    if not (earlier and earlier["is_error"] and execution.has_failed):
+        return False
+    return text_in(earlier["result"]).rpartition("\n")[2] == execution.text.rpartition("\n")[2]
 
 
 def variables(shell: Any, namespace: Mapping[str, Any]) -> dict[str, Any]:

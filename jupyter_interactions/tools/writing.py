@@ -107,7 +107,9 @@ class WritingTools(FileTools):
         """Whether the file had to be written."""
         name, before = self.workspace.name(path), _bytes_of(path)
         if path.suffix == ".ipynb" and (before is not None or tool == "replace"):
-            raise ToolError("A notebook cannot be edited as text. Give the user the new cell in your answer.")
+            raise ToolError(
+                "A notebook cannot be edited as text. Use add_cell or edit_cell for the running one."
+            )
         refuse_mask(call)
         file = None
         if before is not None:
@@ -120,7 +122,7 @@ class WritingTools(FileTools):
             async with self.approvals.acting(call, tool, question, must_ask=must_ask):
                 if self.workspace.resolve(name, writing=True) != path or _bytes_of(path) != before:
                     raise ToolError(f"{name} changed in the meantime, so it was not written. Read it again.")
-                _write_whole(path, after)
+                write_whole(path, after)
         self.approvals.remember("made", call.id, call.arguments)
         return after != before
 
@@ -145,10 +147,14 @@ def _title(name: str, file: TextFile | None, why: str) -> str:
 
 def _diff(name: str, file: TextFile | None, content: str) -> str:
     if file is None:
-        old_name, old_lines = "(no file)", []
-    else:
-        old_name, old_lines = name, file.content.splitlines(keepends=True)
-    lines = difflib.unified_diff(old_lines, content.splitlines(keepends=True), old_name, name)
+        return diff_of(name, "", content, "(no file)")
+    return diff_of(name, file.content, content)
+
+
+def diff_of(name: str, old: str, new: str, old_name: str = "") -> str:
+    lines = difflib.unified_diff(
+        old.splitlines(keepends=True), new.splitlines(keepends=True), old_name or name, name
+    )
     return "".join(line.removesuffix("\n") + "\n" for line in lines)
 
 
@@ -180,7 +186,7 @@ def _encoded(name: str, file: TextFile, content: str) -> bytes:
         ) from None
 
 
-def _write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes) -> None:
     if path.exists() and not os.access(path, os.W_OK):
         raise ToolError(f"{path.name} is read-only.")
     path.parent.mkdir(parents=True, exist_ok=True)

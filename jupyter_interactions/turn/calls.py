@@ -11,12 +11,12 @@ from ..journal.calls import StoredCall
 from ..journal.exchange import NOT_KEPT, Exchange
 from ..journal.recording import short_digest
 from ..masking import mask
-from ..steps import StepDict
+from ..steps import StepDict, plots_in
 from .context import TurnContext
 from .later_edits import left_by_later_edit
 from .spec import RequestSpec
 from .state import TurnState
-from .tool import UNATTENDED, Call, EarlierCall, KeepEarlierResult, Tool
+from .tool import CELL_TOOLS, UNATTENDED, Call, EarlierCall, KeepEarlierResult, Tool
 
 
 async def run_calls(
@@ -73,7 +73,11 @@ async def _answer(tool: Tool, call: Call) -> StepDict:
         stored = log.get(call.exchange.id, call.position)
     if stored:
         call.act = stored.act
-    call.earlier = earlier = _earlier(call, stored)
+    call.earlier = earlier = earlier_call(call, stored)
+    if earlier and call.turn_left_cells():
+        call.state.root.left_cells = True
+        note_not_run(call, tool)
+        return _earlier_result(call, earlier)
     if earlier and tool.on_replay == "look-up":
         return _earlier_result(call, earlier)
     if earlier and tool.on_replay == "act":
@@ -88,9 +92,20 @@ async def _answer(tool: Tool, call: Call) -> StepDict:
     if earlier and tool.on_replay == "read" and not earlier.gave(result) and _reads_the_same(call, earlier):
         return _earlier_result(call, earlier)
     is_news = not stored or (stored.result, stored.saw) != (result, call.saw)
-    if call.act or (is_news and tool.on_replay != "run again"):
+    may_be_needed = tool.on_replay != "run again" or CELL_TOOLS & call.spec.own_tools
+    if call.act or (is_news and may_be_needed):
         log.put(call.exchange.id, call.position, StoredCall(time.time(), call.act, result, call.saw))
     return result
+
+
+def note_not_run(call: Call, tool: Tool) -> None:
+    """For a call of a turn that left cells: say when it acted, and show the plots that it drew."""
+    assert call.earlier
+    result = call.earlier.result or call.result("")
+    if tool.on_replay in ("act", "own rule") and not result["is_error"]:
+        call.state.not_repeated[call.id] = call.earlier.time
+    if tool.name == "run_python":
+        call.state.charts += plots_in(result)
 
 
 async def _run(tool: Tool, call: Call) -> StepDict:
@@ -100,7 +115,7 @@ async def _run(tool: Tool, call: Call) -> StepDict:
         return call.result(mask(error.result or str(error) or "It failed."), True)
 
 
-def _earlier(call: Call, stored: StoredCall | None) -> EarlierCall | None:
+def earlier_call(call: Call, stored: StoredCall | None) -> EarlierCall | None:
     """How the call ended before. None if it did not end, or found nobody to ask."""
     assert call.exchange
     recording, earlier = call.context.replay.recording, None

@@ -158,6 +158,14 @@ async def _rounds(
             input = [user_input(text_block(f"{_NOT_VALID} {error}\n{_REPAIR}"))]
 
 
+def take_replayed(context: TurnContext, exchange: Exchange, state: TurnState) -> None:
+    state.count_replay(exchange.answer_json())
+    context.ledger.replayed.add(exchange.usage, exchange.cost)
+    state.rounds.append(exchange.steps)
+    state.answer = exchange.steps
+    state.exchanges.append(exchange)
+
+
 async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> bool:
     """Look a request up; else send it, and keep its answer. True if it was replayed."""
     replay, offline, key = context.replay, context.settings.offline, draft.key
@@ -166,11 +174,7 @@ async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchang
     if not must_send and replay.recall(draft, context.samples.had(key).exchange):
         context.samples.hold(key, Held(draft.id))
         logger.info("Replayed %s", key)
-        state.count_replay(draft.answer_json())
-        context.ledger.replayed.add(draft.usage, draft.cost)
-        state.rounds.append(draft.steps)
-        state.answer = draft.steps
-        state.exchanges.append(draft)
+        take_replayed(context, draft, state)
         return True
     logger.info("Not replayed: %s (fresh: %s, offline: %s)", key, spec.fresh, offline)
     try:

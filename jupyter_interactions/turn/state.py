@@ -14,6 +14,8 @@ from .costs import Spend
 APPROVAL = "Waiting for approval"
 OUT_OF_DATE = "Out of date: this came from the web over 12 hours ago. --fresh asks again."
 
+UNCHECKED = "Unchecked: the notebook cannot be read here, so its cells may have changed since this answer."
+
 Status = Literal[
     "running", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached", "dry run"
 ]
@@ -62,6 +64,8 @@ class TurnState:
     attachments: list[tuple[str, str]] = field(default_factory=list)
     variables: list[str] = field(default_factory=list)
     """The names of those attachments that are variables."""
+    asked_as: str | None = None
+    """For a turn that may leave cells: hashes the text of its own cell and its prompt."""
     progress: Progress | None = None
     parent: "TurnState | None" = None
     listener: Callable[[], None] = lambda: None
@@ -76,8 +80,18 @@ class TurnState:
     """Subagents' states, by the id of the call that started each."""
     not_repeated: dict[str, float] = field(default_factory=dict)
     """The replayed calls that acted outside the kernel, by id, each with the time at which it did."""
-    replayed_code: list[tuple[str, bool]] = field(default_factory=list)
-    """The code of replayed `run_python` calls, each with whether it ran now."""
+    allowed: dict[str, str] = field(default_factory=dict)
+    """Who allowed or denied each call, by its id."""
+    shown_code: list[tuple[str, str]] = field(default_factory=list)
+    """Code that the reader should see without opening a step, each piece with its heading."""
+    charts: list[Json] = field(default_factory=list)
+    """What `run_python` drew, as the data of outputs."""
+    left_cells: bool = False
+    """Whether it added or changed cells, now or when it first ran."""
+    unplaced: list[str] = field(default_factory=list)
+    """The sources that could not be put in the notebook, and are offered as a new cell."""
+    stale: list[str] = field(default_factory=list)
+    """What has changed since a turn left its cells."""
     printed: list[str] = field(default_factory=list)
     """What a job's tools printed."""
     notices: list[str] = field(default_factory=list)

@@ -19,6 +19,8 @@ NOBODY_TO_ANSWER = "Nobody is there to answer. Choose what is most reasonable, a
 UNATTENDED = (NOBODY_TO_APPROVE, NOBODY_TO_ANSWER)
 """A call with one of these results did nothing, so a replay takes it up again."""
 
+CELL_TOOLS = frozenset({"add_cell", "edit_cell"})
+
 OnReplay = Literal["run again", "look-up", "read", "act", "own rule"]
 """What a replay does with a tool's call. A look-up and an act do not run. A read is compared with the earlier one.
 A tool with its own rule runs, looks at `Call.earlier`, and may raise `KeepEarlierResult`."""
@@ -65,13 +67,30 @@ class Call:
     @property
     def turn(self) -> str:
         """The key of the turn's first request, which stays the same if the rest is asked again."""
-        first = next(member.exchanges[0] for member in self.state.root.family() if member.exchanges)
-        assert first.key
-        return first.key
+        assert self.first_exchange.key
+        return self.first_exchange.key
+
+    @property
+    def first_exchange(self) -> Exchange:
+        return next(member.exchanges[0] for member in self.state.root.family() if member.exchanges)
 
     @property
     def was_denied(self) -> bool:
+        if self.earlier and self.earlier.result:  # the user may have added a reason
+            return str(self.earlier.result["result"]).startswith(DENIED)
         return self.earlier is not None and self.earlier.gave(self.result(DENIED, True))
+
+    def note_left_cells(self) -> None:
+        """From now on a replay of this turn runs none of its calls: its cells run by themselves."""
+        if not self.turn_left_cells():
+            self.note_change(*self._cells_mark())
+        self.state.root.left_cells = True
+
+    def turn_left_cells(self) -> bool:
+        replay, (name, fingerprint) = self.context.replay, self._cells_mark()
+        return bool(
+            replay.calls.changes_to(name) or (replay.recording and fingerprint in replay.recording.left)
+        )
 
     def result(self, content: str | list[Json], is_error: bool = False) -> StepDict:
         name = str(self.step.get("name"))
@@ -112,6 +131,10 @@ class Call:
             )
         else:
             self.state.not_repeated[self.id] = self.earlier.time
+
+    def _cells_mark(self) -> tuple[str, str]:
+        name = f"cells of {self.first_exchange.id}"
+        return name, digest(name)
 
     def _act(self, tool: str) -> str:
         return digest(self.turn, tool, self.arguments)

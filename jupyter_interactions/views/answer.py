@@ -19,6 +19,7 @@ EVEN_SEGMENTS = 34
 GROWTH = 1.8
 """Later segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
 TABLE_ROWS = 50
+MOST_CHARTS = 12
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
 
 
@@ -77,10 +78,13 @@ class Answer:
             if not state.ended:
                 return []
             return [outcome_bundle(state, state.progress)]
+        charts = []
+        if state.ended:
+            charts = [chart | {"text/plain": ""} for member in state.family() for chart in member.charts]
         if state.format != "markdown" and state.text:
             self.sources = Sources.of(list(state.answer))
-            return [self._formatted()]
-        return self._markdown_and_media()
+            return [self._formatted(), *charts[-MOST_CHARTS:]]
+        return self._markdown_and_media() + charts[-MOST_CHARTS:]
 
     def _markdown_and_media(self) -> list[Json]:
         self.sources = Sources()

@@ -1,17 +1,20 @@
 """Which kind of front end is there, and how to put a question to it."""
 
+import contextvars
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..kernel_queue import TICK
+from ..live_page import LivePage
 from ..questions import Question
 from ..steps import Json
 from ..turn.state import TurnState
 from . import markup
-from .messages import METADATA, QuestionMetadata
 from .output import Slot
 
 if TYPE_CHECKING:
@@ -59,21 +62,65 @@ class Frontend:
             return FinalView(state)
         return TerminalView(state)
 
-    def ask(self, question: Question) -> str | None:
-        """Show the question whole, and read the reply. None if nobody is there."""
+    def ask(self, question: Question, page: LivePage | None, tick: Callable[[bool], None]) -> str | None:
+        """Show the question whole, and read the reply. None if nobody is there. It leaves nothing in the notebook."""
         if not self.can_ask:
             return None
         title = markup.plain(f"{question.who} {question.title}")
         detail = markup.plain(question.detail)
         if self.kind != "notebook":
             print(f"\n{title}\n{detail}".rstrip())
-            return _read_reply(question)
-        slot = Slot()
-        slot.put(_question_bundle(title, detail, question.language))
-        try:
-            return _read_reply(question)
-        finally:
-            slot.put({"text/html": markup.div(markup.QUIET, markup.escape(title)), "text/plain": title})
+            return _read_reply(question.prompt)
+        with _ticking(tick):
+            reply = None
+            if page:
+                reply = _ask_page(page, question, title, detail)
+            if reply is None:
+                reply = _ask_in_output(question, _question_bundle(title, detail, question.language))
+        return reply
+
+
+def _ask_page(page: LivePage, question: Question, title: str, detail: str) -> str | None:
+    if question.edit:  # the page draws the diff itself
+        detail = ""
+    markdown = _question_bundle(title, detail, question.language)["text/markdown"]
+    return page.ask(markdown=markdown, replies=question.replies, edit=question.edit)
+
+
+def _ask_in_output(question: Question, bundle: Json) -> str | None:
+    from IPython.core.getipython import get_ipython
+
+    shell: Any = get_ipython()
+    prompt = question.prompt
+    if "deletedCells" in shell.get_parent().get(
+        "metadata", {}
+    ):  # JupyterLab, which would save the prompt as an output
+        bundle["text/markdown"] += "\n\n" + markup.div(markup.QUIET, markup.escape(prompt))
+        prompt = ""
+    slot = Slot()
+    slot.put(bundle)
+    try:
+        return _read_reply(prompt)
+    finally:
+        slot.put({})
+
+
+@contextmanager
+def _ticking(tick: Callable[[bool], None]) -> Iterator[None]:
+    """Keeps the timeline moving while the kernel's thread waits for the user."""
+    done = threading.Event()
+
+    def keep_ticking() -> None:
+        while not done.wait(TICK):
+            tick(False)
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[keep_ticking], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def _question_bundle(title: str, detail: str, language: str) -> Json:
@@ -85,7 +132,7 @@ def _question_bundle(title: str, detail: str, language: str) -> Json:
     return {"text/markdown": markdown, "text/plain": f"{title}\n{detail}"}
 
 
-def _read_reply(question: Question) -> str | None:
+def _read_reply(prompt: str) -> str | None:
     from IPython.core.error import StdinNotImplementedError
     from IPython.core.getipython import get_ipython
 
@@ -93,30 +140,11 @@ def _read_reply(question: Question) -> str | None:
     messaging = getattr(kernel, "session", None)
     try:
         if messaging is None:
-            return input(question.prompt)
-        with _offering_replies(messaging, question), _only_own_reply(messaging):
-            return input(question.prompt)
+            return input(prompt)
+        with _only_own_reply(messaging):
+            return input(prompt)
     except (StdinNotImplementedError, EOFError):
         return None
-
-
-@contextmanager
-def _offering_replies(messaging: Any, question: Question) -> Iterator[None]:
-    """Tells the extension which buttons to show, in the metadata of the request that `input()` sends.
-
-    An output would not do: it travels on another channel, so it may arrive before or after the request,
-    `%%capture` withholds it, and a notebook saves it.
-    """
-    send = messaging.send
-    offer: QuestionMetadata = {"replies": list(question.replies)}
-
-    def send_with_offer(stream: Any, msg_or_type: Any, *arguments: Any, **options: Any) -> Any:
-        if msg_or_type == "input_request":
-            options["metadata"] = (options.get("metadata") or {}) | {METADATA: offer}
-        return send(stream, msg_or_type, *arguments, **options)
-
-    with _replacing(messaging, "send", send_with_offer):
-        yield
 
 
 @contextmanager

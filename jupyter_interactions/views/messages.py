@@ -2,24 +2,17 @@
 
 from typing import Final, Literal, TypedDict
 
-from ..questions import Reply
 from ..steps import Json
 from ..turn.state import Status
 
 METADATA: Final = "jupyter_interactions"
-"""Our key in the metadata of an output, and of a request for input."""
+"""Our key in the metadata of an output."""
 CANCEL_CLASS = "ji-cancel-job-"
 """Followed by a job's id, the CSS class of the Cancel button on its card."""
 
 TurnMark = Literal["head", "stale", "replaced", "private", "job", "alone"]
 JobStatus = Status | Literal["unfinished"]
 """A job is `unfinished` if the journal holds it and this kernel does not follow it."""
-
-
-class QuestionMetadata(TypedDict):
-    """Sent with the kernel's request for input. The extension makes a button for each reply."""
-
-    replies: list[Reply]
 
 
 class OutputMetadata(TypedDict, total=False):

@@ -99,11 +99,17 @@ def head(state: TurnState) -> Json:
     if state.printed:
         html += markup.folded("Printed by its tools", markup.pre("".join(state.printed), 20_000))
     for member in state.family():
-        for code, ran in member.replayed_code:
-            heading = "Ran in this kernel:" if ran else "Had already run in this kernel:"
-            html += f"<div>{heading}</div>{markup.pre(code, len(code))}"
+        for heading, code in member.shown_code:
+            html += f"<div>{markup.escape(heading)}</div>{markup.pre(code, len(code))}"
             text += [heading, code.rstrip()]
-    return _bundle(markup.div(markup.QUIET + ";margin-bottom:0.5em", html), text)
+    html = markup.div(markup.QUIET + ";margin-bottom:0.5em", html)
+    if state.stale:
+        changed = ", ".join(dict.fromkeys(state.stale))
+        text.append(
+            f"Stale: {changed} changed after this answer. Its cells still run; Regenerate or --fresh asks again."
+        )
+        html += markup.div(markup.WARNING, markup.escape(text[-1]))
+    return _bundle(html, text)
 
 
 def _steps_summary(rows: list[Row]) -> str:

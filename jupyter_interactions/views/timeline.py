@@ -1,6 +1,7 @@
 """Steps as rows: a call and its result share one."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,6 +26,8 @@ _NAMES = {"thought": "Thought", "model_output": "Said", "user_input": "User", "s
 _MARKS: dict[RowState, str] = {"running": "◌", "done": "✓", "error": "✕", "note": "·"}
 _COLOURS: dict[RowState, str] = {"running": "#4c8dd6", "done": "#3a9d5d", "error": "#d9534f"}
 _BOOKKEEPING = ("type", "id", "call_id", "signature", "is_error", "name", "server_name")
+_CELL_ID = re.compile(r"(?:(?<=\))|(?<=\d)) \[id [\w-]+\]")
+"""What follows a cell's place in a tool's result. Only the model needs it."""
 STATIC_ROWS = 60
 FIRST_ROWS = 15
 """Of a list that is too long to show whole, the rows that come from its start."""
@@ -41,6 +44,8 @@ class Row:
     running: bool = False
     done_at: float | None = None
     """When a replayed call acted."""
+    allowed: str = ""
+    """Who allowed or denied it."""
 
     @property
     def kind(self) -> str:
@@ -79,12 +84,12 @@ class Row:
 
     @property
     def aside(self) -> str:
-        """When it was done, or a subagent's tokens."""
+        """When it was done, who allowed it, or a subagent's tokens."""
         if self.done_at:
             return f"done on {markup.moment(self.done_at)}, not repeated"
         if self.child is None:
-            return ""
-        notes = [self.child.model]
+            return self.allowed
+        notes = [self.allowed, self.child.model]
         paid, replayed = self.child.totals()
         if total := paid.usage.total + replayed.usage.total:
             notes.append(plural(total, "token"))
@@ -147,7 +152,7 @@ class Row:
         return {}
 
     def _shown_arguments(self) -> Json:
-        hidden = ("language", "agent_name")
+        hidden = ("language", "agent_name", "cell_id", "cell_ids", "cell_type")
         return {name: value for name, value in self._arguments().items() if name not in hidden}
 
 
@@ -181,7 +186,7 @@ def _is_blocks(content: Any) -> bool:
 
 def _text_html(text: str, *, prose: bool) -> str:
     if not prose:
-        return markup.pre(text)
+        return markup.pre(_CELL_ID.sub("", text))
     if len(text) > LONGEST_PROSE:
         text = text[:LONGEST_PROSE] + " …"
     return to_html(text)
@@ -205,6 +210,7 @@ def rows_of(state: TurnState) -> list[Row]:
                 continue
             id = str(step.get("id"))
             row = Row(step, child=state.children.get(id), done_at=state.not_repeated.get(id))
+            row.allowed = state.allowed.get(id, "")
             rows.append(row)
             if kind.endswith("_call"):
                 row.running = running

@@ -8,7 +8,7 @@ REWORD_QUESTIONS = """
 from dataclasses import replace
 from jupyter_interactions.views.frontend import Frontend
 ask = Frontend.ask
-Frontend.ask = lambda self, question: ask(self, replace(question, title="möchte:", prompt="Erlauben? "))
+Frontend.ask = lambda self, question, *more: ask(self, replace(question, title="Erlauben?"), *more)
 """
 REWORD_JOBS = """
 import ipywidgets
@@ -19,9 +19,9 @@ jobs.job_row = lambda *arguments: job_row(*arguments) | {"doing": "wartet"}
 """
 ASK = """
 from jupyter_interactions.questions import Question
-from jupyter_interactions.views.frontend import Frontend
+from jupyter_interactions.magics import current_session
 def ask(*replies):
-    return Frontend.of(get_ipython()).ask(Question("It", "asks:", prompt="Ours: ", replies=replies))
+    return current_session().caller().ask_user(Question("It", "asks:", replies=replies))
 """
 
 
@@ -29,11 +29,11 @@ def test_a_reworded_question_keeps_its_buttons(lab, server, folder):
     server.rules.append({"call": [call("run_shell_command", command="touch ran")]})
     notebook = lab([LOAD + REWORD_QUESTIONS, "%agent one", "%agent two"])
     notebook.command("notebook:run-all-cells", wait=False)
-    expect(notebook.output(1)).to_contain_text("Erlauben?")
-    expect(notebook.output(1).locator(".ji-approval button")).to_have_text(["Allow", "Always", "Deny"])
+    expect(notebook.cell(1).locator(".ji-question")).to_contain_text("Erlauben?")
+    expect(notebook.cell(1).locator(".ji-approval button")).to_contain_text(["Allow", "Always", "Deny"])
 
     notebook.press(1, "Deny")
-    expect(notebook.output(2)).to_contain_text("Erlauben?")
+    expect(notebook.cell(2).locator(".ji-question")).to_contain_text("Erlauben?")
     assert not (folder / "ran").exists()
 
     notebook.press(2, "Allow")
@@ -46,16 +46,17 @@ def test_a_question_gets_the_buttons_that_it_offers_and_the_users_input_gets_non
     cell = "replies = [ask('yes', 'no'), input('Allow? [y]es, [n]o: '), ask()]"
     notebook = lab([LOAD + ASK, cell, "%%capture\nreplies.append(ask('yes'))", "replies"])
     notebook.command("notebook:run-all-cells", wait=False)
-    expect(notebook.output(1).locator(".ji-approval button")).to_have_text(["Allow", "Deny"])
+    expect(notebook.cell(1).locator(".ji-approval button")).to_have_text(
+        ["Allow", "Deny", "Deny with a reason"]
+    )
     notebook.press(1, "Deny")
 
-    for prompt, typed in (("Allow? [y]es", "mine"), ("Ours:", "free")):
-        box = notebook.output(1).locator(".jp-Stdin", has_text=prompt)
+    for place, typed in ((".jp-Stdin", "mine"), (".ji-question", "free")):
+        box = notebook.cell(1).locator(f"{place} input")
         expect(box).to_be_visible()
-        expect(notebook.output(1).locator(".jp-Stdin")).to_have_count(1)
-        expect(box.locator(".ji-approval")).to_have_count(0)
-        box.locator("input").fill(typed)
-        box.locator("input").press("Enter")
+        expect(notebook.cell(1).get_by_role("button", name="Allow")).to_have_count(0)
+        box.fill(typed)
+        box.press("Enter")
 
     notebook.press(2, "Allow")
     expect(notebook.output(3)).to_contain_text("['no', 'mine', 'free', 'yes']")

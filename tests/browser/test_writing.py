@@ -45,13 +45,11 @@ def test_approval_buttons_answer_the_kernels_question(lab, server, page):
     server.rules.append({"call": [call("run_python", code="import math\nran.append(1)")], "when": "go"})
     notebook = lab([LOAD + "\nran = []", *[f"%gemini -t run_python go {n}" for n in range(4)], "ran"])
     notebook.command("notebook:run-all-cells", wait=False)
-    expect(notebook.output(1).locator("pre code span").first).to_have_text("import")
+    expect(notebook.cell(1).locator(".ji-question pre code span").first).to_have_text("import")
     notebook.press(1, "Deny")
-    expect(notebook.output(2).get_by_role("button", name="Allow")).to_be_visible()
+    expect(notebook.cell(2).get_by_role("button", name="Allow")).to_be_visible()
     assert "The user denied this call" in str(server.requests[-1].history)
-    expect(notebook.output(2).locator("input")).to_be_focused()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
+    notebook.cell(2).get_by_role("button", name="Allow").press("Enter")
     notebook.press(3, "Always")
     expect(notebook.output(5)).to_contain_text("[1, 1, 1]")
 
@@ -62,7 +60,10 @@ def test_explain_and_fix(lab, server):
     notebook.run(0)
     notebook.press(0, "Explain and fix")
     expect(notebook.output(2)).to_contain_text("It divides by zero.")
-    until(lambda: notebook.sources() == [LOAD, "1 / 0", "%gemini --fix", "1 / 2"])
+    expect(notebook.cell(1).locator(".ji-diff .cm-changedLine")).to_have_text("1 / 2")
+    notebook.press(1, "Apply the correction")
+    assert notebook.sources() == [LOAD, "1 / 2", "%gemini --fix"]
+    expect(notebook.cell(1).locator(".ji-question")).to_have_count(0)
     assert "ZeroDivisionError" in str(server.bodies[-1]) and "1 / 0" in str(server.bodies[-1])
 
 
@@ -70,9 +71,10 @@ def test_a_second_press_offers_the_corrected_cell_too(lab, server):
     server.rules.append({"say": "```python\n1 / 2\n```"})
     notebook = lab([LOAD, "1 / 0"])
     notebook.run(0, 1)
-    for presses in (1, 2):
+    for _ in range(2):
         notebook.press(1, "Explain and fix")
-        until(lambda presses=presses: notebook.sources().count("1 / 2") == presses)
+        notebook.press(1, "Dismiss")
+    assert notebook.sources()[1] == "1 / 0"
 
 
 def test_a_prompt_cell_from_the_palette_takes_typing(lab, page):

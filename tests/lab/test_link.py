@@ -5,6 +5,7 @@ import re
 from harness import ROOT, said
 
 from jupyter_interactions.lab import protocol
+from jupyter_interactions.tools.cells import ORIGIN
 
 NAME = protocol.NAME
 
@@ -25,7 +26,9 @@ def test_both_halves_name_the_same_protocol():
             r"export const (\w+) = '?(\w+)'?;", (ROOT / "labextension/src/protocol.ts").read_text("utf-8")
         )
     )
-    assert constants == {name: str(getattr(protocol, name)) for name in ("VERSION", "NAME", "CONTROL")}
+    assert constants == {name: str(getattr(protocol, name)) for name in ("VERSION", "NAME", "CONTROL")} | {
+        "ORIGIN": ORIGIN
+    }
 
 
 def test_the_kernel_is_silent_until_a_page_speaks(nb):
