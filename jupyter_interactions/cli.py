@@ -21,7 +21,8 @@ def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="jupyter-interactions", description="Gemini in a notebook.")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="open JupyterLab on the tour; other arguments go to JupyterLab")
-    commands.add_parser("doctor", help="check the key, endpoint, versions, extension and journal")
+    doctor = commands.add_parser("doctor", help="check the key, endpoint, versions, extension and journal")
+    doctor.add_argument("--live", action="store_true", help="also send five small requests with your key")
     serve = commands.add_parser("serve", help="run the embedded Interactions server on loopback")
     serve.add_argument("--port", type=int, default=0, help="default: any free port")
     serve.add_argument("--script", nargs="?", const="", metavar="FILE", help="give scripted answers")
@@ -32,7 +33,7 @@ def main(argv: list[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         if arguments.command == "doctor":
-            return 0 if examine(Path.cwd()) else 1
+            return 0 if examine(Path.cwd(), live=arguments.live) else 1
         if arguments.command == "demo":
             return _demo(rest)
         return _serve(arguments)

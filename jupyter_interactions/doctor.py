@@ -1,9 +1,14 @@
-"""`jupyter-interactions doctor`. It changes nothing, and asks no model."""
+"""`jupyter-interactions doctor`. Its report is safe to paste into a bug.
+
+Without `--live` it changes nothing, and asks no model.
+"""
 
 import asyncio
 import json
 import platform
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +19,7 @@ from .api.endpoint import Endpoint, find_key, missing_key
 from .errors import InteractionsError, ServiceError, SetupError, missing_extra
 from .journal.contents import describe_journal
 from .journal.formats import JOURNAL
+from .masking import mask
 from .settings import Interactions
 from .turn.connections import Connections
 
@@ -21,9 +27,9 @@ NAME = "jupyter-interactions"
 SECONDS = 10
 
 
-def examine(folder: Path) -> bool:
+def examine(folder: Path, *, live: bool = False) -> bool:
     """Prints a line for each check. False if one failed."""
-    settings, sound = Interactions(), True
+    settings = Interactions()
     checks: dict[str, Callable[[], str]] = {
         "versions": _versions,
         "key": lambda: _key(settings, folder),
@@ -31,13 +37,36 @@ def examine(folder: Path) -> bool:
         "extension": _extension,
         "journal": lambda: describe_journal(settings.journal_folder(folder) / JOURNAL.file),
     }
-    for name, check in checks.items():
-        try:
-            verdict, text = "ok", check()
-        except InteractionsError as error:
-            verdict, text, sound = "FAIL", str(error).replace("\n", " "), False
-        print(f"{verdict:<5}{name:<11}{text}", flush=True)
-    return sound
+    passed = {name: _report(name, check, settings, folder) for name, check in checks.items()}
+    if live and passed["key"] and passed["endpoint"]:
+        from .live_check import LiveCheck
+
+        has_failed = False
+        for name, check in LiveCheck().checks().items():
+            if not has_failed or name == "cleanup":  # each builds on the one before
+                passed[name] = _report(name, check, settings, folder)
+                has_failed |= not passed[name]
+    return all(passed.values())
+
+
+def _report(name: str, check: Callable[[], str], settings: Interactions, folder: Path) -> bool:
+    try:
+        verdict, text = "ok", check()
+    except InteractionsError as error:
+        verdict, text = "FAIL", str(error).replace("\n", " ")
+    print(f"{verdict:<5}{name:<11}{_without_private_parts(text, settings, folder)}", flush=True)
+    return verdict == "ok"
+
+
+def _without_private_parts(text: str, settings: Interactions, folder: Path) -> str:
+    """The key, the user's folders, a gateway's address and a project's number."""
+    names = {str(folder): ".", str(Path.home()): "~"}
+    with suppress(SetupError):
+        names[Endpoint.choose(settings, "gemini").host] = "the server at the base URL"
+    for private, public in names.items():
+        if len(private) > 1:
+            text = text.replace(private, public)
+    return re.sub(r"(?i)(?<=project)(s?[/ :_'\"]+)[a-z0-9-]*\d[a-z0-9-]*", r"\1[hidden]", mask(text))
 
 
 def _installed(name: str) -> str | None:

@@ -10,8 +10,12 @@ ServiceErrorKind = Literal[
     "key",
     "model",
     "credit",
+    "billing",
     "quota",
     "busy",
+    "blocked",
+    "too long",
+    "output",
     "invalid",
     "denied",
     "missing",
@@ -47,8 +51,7 @@ class ConsentError(SetupError):
 class ServiceError(InteractionsError):
     """The service refused the request, or failed while it answered.
 
-    `kind` is one of key, model, credit, quota, busy, invalid, denied, missing, unreachable, stalled, cut,
-    failed and cancelled. `detail` is the service's own message; `wait` is the pause it asked for;
+    `kind` is one of `ServiceErrorKind`. `detail` is the service's own message; `wait` is the pause it asked for;
     `status` is the HTTP status.
     """
 
@@ -65,11 +68,13 @@ class ServiceError(InteractionsError):
         self.detail = detail
         self.wait = wait
         self.status = status
+        self.requests_a_minute: int | None = None
+        """The limit that a 429 states, if it states one."""
 
     @property
     def stops_all(self) -> bool:
         """Whether every other request would meet it too."""
-        return self.kind in ("key", "credit", "quota", "unreachable")
+        return self.kind in ("key", "credit", "billing", "quota", "unreachable")
 
     def __reduce__(self) -> tuple[object, ...]:
         return type(self), (str(self), self.kind, self.detail, self.wait, self.status)

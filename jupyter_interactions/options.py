@@ -1,6 +1,6 @@
 """The one option table. The magics' parser, their help, completion and `ask()` all read it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict, get_args
 
@@ -55,6 +55,9 @@ class Options:
     tier: str | None = _option("--tier", "TIER", "Billing tier.", choices=TIERS)
     max_tokens: int | None = _option("--max-tokens", "N", "Limit the answer's length.", int, minimum=1)
     seed: int | None = _option("--seed", "N", "Seed for sampling.", int)
+    set: Sequence[Any] = _option(
+        "--set", "PATH=VALUE", "Set a field of the request that no option names. Repeatable.", list
+    )
     chain: str | None = _option("-c --chain", "NAME", "Use that chain for this turn.")
     new: bool = _switch("--new", "Start the conversation afresh here.")
     alone: bool = _switch("--alone", "No history, and leaves the chain where it is.")
@@ -164,6 +167,7 @@ class Keywords(TypedDict, total=False):
     tier: str | None
     max_tokens: int | None
     seed: int | None
+    set: str | Sequence[str] | Mapping[str, Any]
     chain: str | None
     new: bool
     alone: bool

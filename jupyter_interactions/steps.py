@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import re
 import wave
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ MediaKind = Literal["image", "audio", "video", "document"]
 MEDIA: tuple[MediaKind, ...] = ("image", "audio", "video", "document")
 IMAGE_TOKENS = 1_100
 DEEPEST_JSON = 200
+ATTACHMENT_NAME = re.compile(r'<attachment name="@(.*)">')
+"""At the start of an attachment's first block."""
 _TOO_DEEP = f"it is nested more than {DEEPEST_JSON} deep"
 
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
@@ -158,6 +161,11 @@ def answer_text(steps: Iterable[StepDict]) -> str:
             if text:
                 texts.append(text)
     return "\n\n".join(texts)
+
+
+def wants_json(settings: Json) -> bool:
+    """Whether a request asks for JSON, and not for prose, an image or sound."""
+    return bool(settings.get("response_format", {}).get("mime_type") == "application/json")
 
 
 def open_calls(steps: list[StepDict]) -> list[StepDict]:

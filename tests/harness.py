@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 WIDGET = "application/vnd.jupyter.widget-view+json"
 TOKEN = "dummy-test-key"
+KERNEL_PYTHON = os.environ.get("KERNEL_PYTHON", sys.executable)
+"""`.ci/colab` runs the kernels in another environment."""
 NOWHERE = "http://127.0.0.1:9"
 
 
@@ -78,7 +80,7 @@ class Run:
 
 
 class Kernel:
-    def __init__(self, folder, environment, python=sys.executable):
+    def __init__(self, folder, environment, python=KERNEL_PYTHON):
         self.folder = folder
         self.manager = KernelManager()
         argv = [
@@ -125,8 +127,8 @@ class Kernel:
         run.reply = self._reply(run.id)
         return run
 
-    def attempt(self, code, cell=None, replies=(), **more):
-        return self.finish(self.start(code, cell, **more), replies)
+    def attempt(self, code, cell=None, replies=(), timeout=90, **more):
+        return self.finish(self.start(code, cell, **more), replies, timeout)
 
     def run(self, code, cell=None, **more):
         run = self.attempt(code, cell, **more)

@@ -2,9 +2,12 @@
 
 import socket
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Route
 
 SUMS_SERVER = """
 import os, pathlib
@@ -65,3 +68,22 @@ def echo_agent(url, heard):
     return Starlette(
         routes=[*routes.create_agent_card_routes(card), *routes.create_jsonrpc_routes(handler, "/")]
     )
+
+
+@contextmanager
+def replying(replies):
+    """A loopback server that gives these bodies in turn. Yields its address and the JSON bodies that it got."""
+    bodies, left = [], list(replies)
+
+    async def reply(request):
+        with suppress(ValueError):
+            bodies.append(await request.json())
+        content = left.pop(0)
+        return Response(
+            content, media_type="text/event-stream" if content.startswith(b"data:") else "application/json"
+        )
+
+    with serving(
+        lambda _: Starlette(routes=[Route("/{path:path}", reply, methods=["GET", "POST", "PUT"])])
+    ) as url:
+        yield url, bodies

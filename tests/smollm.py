@@ -1,14 +1,13 @@
-"""Downloads SmolLM2-135M-Instruct and writes it as GGUF. `python tests/smollm.py` prints the file's path."""
+"""Downloads SmolLM2 and writes it as GGUF. `python tests/smollm.py [135M|360M|1.7B]` prints the file's path."""
 
 import json
+import sys
 from pathlib import Path
 
 import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
 from platformdirs import user_cache_path
-
-REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def tensors(path):
@@ -21,12 +20,15 @@ def tensors(path):
             yield name, np.array((bfloat.astype(np.uint32) << 16).view(np.float32).reshape(entry["shape"]))
 
 
-def model_file():
-    target = user_cache_path("jupyter-interactions-tests", ensure_exists=True) / "SmolLM2-135M-Instruct.gguf"
+def model_file(size="135M"):
+    repo = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    target = (
+        user_cache_path("jupyter-interactions-tests", ensure_exists=True) / f"SmolLM2-{size}-Instruct.gguf"
+    )
     if target.exists():
         return target
     config, tokenizer, chat = (
-        json.loads(Path(hf_hub_download(REPO, name)).read_bytes())
+        json.loads(Path(hf_hub_download(repo, name)).read_bytes())
         for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
@@ -53,7 +55,7 @@ def model_file():
     writer.add_add_bos_token(False)
     writer.add_chat_template(chat["chat_template"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, weights in tensors(hf_hub_download(REPO, "model.safetensors")):
+    for name, weights in tensors(hf_hub_download(repo, "model.safetensors")):
         if count := heads.get(name.split(".")[-2]):  # llama.cpp pairs the rotary dimensions differently
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
         writer.add_tensor(
@@ -67,4 +69,4 @@ def model_file():
 
 
 if __name__ == "__main__":
-    print(model_file())
+    print(model_file(*sys.argv[1:]))

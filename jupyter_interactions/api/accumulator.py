@@ -1,6 +1,8 @@
 """Stream events to steps."""
 
 import base64
+import copy
+from dataclasses import dataclass
 from itertools import dropwhile
 from typing import cast
 
@@ -9,6 +11,20 @@ from . import failures
 
 RUNNING = ("in_progress", "queued")
 _INPUT = ("user_input", "system_input", "function_result")
+
+
+MOST_RETURNS = 3
+"""How often an answer goes back to one checkpoint."""
+
+
+@dataclass
+class _Checkpoint:
+    """A place in a long answer from which the service can go on."""
+
+    steps: list[StepDict]
+    interaction_id: str | None
+    token: str
+    returns: int = 0
 
 
 class StreamAccumulator:
@@ -29,6 +45,7 @@ class StreamAccumulator:
         self._continued: Json | None = None
         self._text: list[str] = []
         self._text_index = 0
+        self._checkpoint: _Checkpoint | None = None
 
     @property
     def status(self) -> str:
@@ -58,6 +75,7 @@ class StreamAccumulator:
 
     def next_hop(self) -> None:
         """Prepare for the continuation of this answer, whose indexes start again."""
+        self._note_checkpoint()
         last = next((step for step in reversed(self.steps) if step["type"] != "thought"), None)
         self._continued = None
         if last and last["type"] == "model_output":
@@ -65,6 +83,23 @@ class StreamAccumulator:
         self._indexed.clear()
         self._seen.clear()
         self.interaction, self.done = {}, False
+
+    def return_to_checkpoint(self) -> bool:
+        """After a dropped stream: end where the last token was given, as a hop does. False if there is no such place."""
+        checkpoint = self._checkpoint
+        if checkpoint is None or checkpoint.returns >= MOST_RETURNS:
+            return False
+        checkpoint.returns += 1
+        self.steps[:] = copy.deepcopy(checkpoint.steps)
+        self._arguments.clear()
+        self.interaction |= {"id": checkpoint.interaction_id, "continuation_token": checkpoint.token}
+        self.interaction["status"], self.done = "requires_continuation", True
+        return True
+
+    def _note_checkpoint(self) -> None:
+        token = self.interaction.get("continuation_token")
+        if token and not self._arguments and not (self._checkpoint and self._checkpoint.token == token):
+            self._checkpoint = _Checkpoint(copy.deepcopy(self.steps), self.interaction.get("id"), token)
 
     def absorb(self, hop: "StreamAccumulator") -> None:
         """Take a continuation that was read on its own."""
@@ -84,6 +119,9 @@ class StreamAccumulator:
     def _apply(self, event: Json) -> None:
         kind = event.get("event_type")
         if kind == "error" or (kind is None and "error" in event):
+            error = event.get("error")
+            if not error or (isinstance(error, dict) and not (error.get("code") or error.get("message"))):
+                return  # an empty one can come in a healthy stream
             raise failures.from_body(None, event)
         if event_id := event.get("event_id"):
             if event_id in self._seen:
@@ -104,6 +142,7 @@ class StreamAccumulator:
             self.interaction |= event["interaction"]
         elif kind == "interaction.status_update":
             self.interaction |= {k: event[k] for k in ("status", "usage", "continuation_token") if k in event}
+            self._note_checkpoint()
         elif kind == "interaction.completed":
             for index in list(self._arguments):
                 self._stop(index)
@@ -123,7 +162,8 @@ class StreamAccumulator:
             return
         fields = {name: value for name, value in step.items() if (name, value) != ("signature", "")}
         self._indexed[index] = {"type": "unknown"} | fields
-        self.steps.append(cast(StepDict, self._indexed[index]))
+        if self.steps or step.get("type") not in _INPUT:  # a job's stream can begin by echoing its input
+            self.steps.append(cast(StepDict, self._indexed[index]))
 
     def _stop(self, index: int) -> None:
         text = "".join(self._arguments.pop(index, ())).strip()

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from ..masking import mask
 from ..steps import Json
 from . import failures
+from .failures import upload_errors
 from .retry import with_retries
 
 if TYPE_CHECKING:
@@ -66,7 +67,10 @@ class AgentsApi:
 
     async def put(self, environment: str, path: str, content: bytes | Path) -> None:
         upload = self._environments.files.upload
-        await self._call(partial(upload, environment=environment, path=path, file=content, overwrite=True))
+        with upload_errors():
+            await self._call(
+                partial(upload, environment=environment, path=path, file=content, overwrite=True)
+            )
 
     async def fetch(self, environment: str, path: str) -> bytes:
         """A file's content, or a folder as a tar archive."""

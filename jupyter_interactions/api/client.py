@@ -23,6 +23,7 @@ from ..masking import mask, remember_key
 from ..steps import Json, digest, parse_json
 from . import failures
 from .accumulator import StreamAccumulator
+from .failures import upload_errors
 from .sse import EventReader
 
 SOURCE_HEADER = "x-answered-by"
@@ -39,6 +40,9 @@ class Client:
     """The connection to one endpoint with one key. It sends each call once, and raises `ServiceError`."""
 
     def __init__(self, url: str, key: str | None, *, vertex: bool = False, **transport: Any) -> None:
+        self.key_source = ""
+        """The variable or file that its key came from."""
+        self.key_was_refused = False
         self._key = key
         remember_key(key or "")
         self.account = digest(url, key)
@@ -120,7 +124,7 @@ class Client:
 
     async def upload(self, path: Path, mime_type: str) -> str:
         """Put a file in the Files API, wait until it is usable, and return its URI."""
-        with self.errors():
+        with self.errors(), upload_errors():
             file = await self.sdk.files.upload(file=path, config={"mime_type": mime_type})
             deadline = time.monotonic() + 1800
             while file.state == "PROCESSING" and time.monotonic() < deadline:
@@ -156,10 +160,16 @@ class Client:
             yield
         except (ServiceError, APIError, sdk_errors.APIError, httpx2.HTTPError, GoogleAuthError) as raised:
             error = self._translate(raised, timeout)
+            if error.kind == "key" and self.key_source:
+                self.key_was_refused = True
+                message = (
+                    f"{str(error).splitlines()[0]}\nIt came from {self.key_source}. {failures.KEY_ADVICE}"
+                )
+                error = ServiceError(message, "key", error.detail, status=error.status)
             if self._key and len(self._key) >= 8:
                 message = str(error).replace(self._key, "[key]")
                 detail = error.detail.replace(self._key, "[key]")
-                error = ServiceError(message, error.kind, detail, error.wait, error.status)
+                error.args, error.detail = (message,), detail
             raise error from None
 
     def _translate(self, error: Any, timeout: float) -> ServiceError:

@@ -17,6 +17,7 @@ from ..text_files import decode
 from .models import EMBEDDED
 
 EndpointKind = Literal["gemini", "vertex", "local", "scripted"]
+COLAB_SECRET = "Colab's secret"
 NO_KEY = (
     "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
     "put this line in a .env file: GEMINI_API_KEY=your-key\nWith no key, use the local model: add `-m local`, or run "
@@ -99,16 +100,19 @@ def service_of(identity: str) -> str:
     return identity
 
 
+def is_colab() -> bool:
+    return "google.colab" in sys.modules
+
+
 def find_key(folder: Path) -> tuple[str, str] | None:
     """The API key and where it came from: the SDK's variables, Colab's secrets, or the nearest `.env`."""
-    for name in KEY_NAMES:
-        if key := os.environ.get(name, "").strip():
-            return key, name
+    if names := [name for name in KEY_NAMES if os.environ.get(name, "").strip()]:
+        return os.environ[names[0]].strip(), ", which wins over ".join(names)
     if colab := sys.modules.get("google.colab"):
         __import__("google.colab.userdata")
         for name in KEY_NAMES:
             try:
-                return str(colab.userdata.get(name)).strip(), f"Colab's secret {name}"
+                return str(colab.userdata.get(name)).strip(), f"{COLAB_SECRET} {name}"
             except Exception:  # Colab has one error each for a missing secret, no access and no browser
                 continue
     return next(keys_in_files(folder), None)
@@ -139,7 +143,7 @@ def keys_in_files(folder: Path) -> Iterator[tuple[str, str]]:
             ) from None
         for name in KEY_NAMES:
             if key := (values.get(name) or "").strip():
-                yield key, f"{name} in .env"
+                yield key, f"{name} in {os.path.relpath(path, folder)}"
 
 
 def _env_files(folder: Path) -> Iterator[Path]:

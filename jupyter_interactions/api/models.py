@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, Literal
 
 FLASH = "gemini-flash-latest"
 FLASH_LITE = "gemini-flash-lite-latest"
@@ -18,11 +19,15 @@ SUGGESTED = (
     "gemini-3.5-flash-lite",
     "gemini-3.1-pro-preview",
     "gemini-3.1-flash-image",
+    "gemini-3.8-flash-tts",
+    "gemini-3.5-transcribe",
     "gemini-4-hydrogen",
     "gemini-4-neon",
     *EMBEDDED,
 )
 """What Tab offers after `-m`."""
+VOICE = "Kore"
+"""Of a speech model, unless `--set` names another."""
 WEB_MODEL = FLASH
 """Reads the web for an agent's search and fetch tools."""
 STAND_IN = PRO
@@ -45,18 +50,25 @@ class ModelFacts:
     """Whether it takes Google's tools together with functions."""
     runs_in_background: bool = True
     refused_thinking: tuple[str, ...] = ()
+    takes_prompt_alone: bool = False
+    """No history, system instruction or label: a speech model would read them aloud."""
+    makes: Literal["text", "image", "audio"] = "text"
 
 
 _DIFFERENCES: tuple[tuple[str, dict[str, object]], ...] = (
     (r"^(?!gemma-[\w.-]+$|gemini-(?!1\.|2\.0|3-pro-preview|exp|pro$)[a-z0-9.-]+$)", {"is_current": False}),
-    (r"gemma|tts|lyria|2\.5-flash-image", {"thinks": False}),
+    (r"gemma|tts|transcribe|lyria|2\.5-flash-image", {"thinks": False}),
     (r"^gemini-[12]\b", {"mixes_tools": False}),
-    (r"^gemini-2\.5-flash$", {"runs_in_background": False}),
+    (r"tts|transcribe", {"takes_prompt_alone": True}),
+    (r"tts", {"makes": "audio"}),
+    (r"-image|nano-banana", {"makes": "image"}),
+    (r"^gemini-2\.5-flash$|flash-lite|-image|nano-banana", {"runs_in_background": False}),
     (r"^gemini-3\.8-flash$", {"refused_thinking": ("minimal",)}),
 )
 """A pattern that is searched in the model's id, and how those models differ from the defaults."""
 
 
+@lru_cache(256)
 def facts_of(model: str) -> ModelFacts:
     differences: dict[str, Any] = {}
     for pattern, facts in _DIFFERENCES:
@@ -80,6 +92,13 @@ def is_deep_research(agent: str) -> bool:
 
 def is_googles_agent(agent: str) -> bool:
     return agent.startswith(("deep-research", "antigravity"))
+
+
+def model_of_agent(agent: str) -> str:
+    """The model at whose prices it bills, unless another is chosen."""
+    if is_deep_research(agent):
+        return PRO
+    return FLASH
 
 
 def usual_cost(agent: str) -> float:

@@ -11,6 +11,8 @@ from .retry import LONGEST_WAIT
 WIDEST = 128
 FASTEST = 300.0
 SLOWEST = 1 / 30
+MARGIN = 0.98
+"""Of a rate that the service states, since its clock is not ours."""
 BREATH = 0.003
 """Seconds between two requests in which replies are read. The SDK holds the loop while it builds a request."""
 
@@ -88,7 +90,12 @@ class Throttle:
     def _back_off(self, error: ServiceError, started: float) -> None:
         """Only a request that was sent after the last cut says anything new."""
         now = time.monotonic()
-        if error.status == 429:
+        stated = (error.requests_a_minute or math.inf) / 60 * MARGIN
+        if stated < self._top_rate:
+            self._top_rate = self._base_rate = stated
+            self._slowed_at, self._has_slowed = now, True
+            self._sent_since_slowing = self._served_since_slowing = 0
+        elif error.status == 429:
             if started >= self._slowed_at:
                 self._slow_down(now)
         elif started >= self._narrowed_at:

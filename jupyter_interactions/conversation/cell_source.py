@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal
 
+from ..api.models import facts_of
 from ..errors import InputError
 from ..line import parse_line
 
@@ -47,6 +48,8 @@ class Statement:
         if options.get("new"):
             lifts.update(RESTRICTIONS)
         binds_chain = not options.get("alone") and options.get("map") is None
+        if isinstance(model, str) and facts_of(model).takes_prompt_alone:
+            binds_chain = False
         chain = options.get("chain")
         if not isinstance(chain, str):
             chain = None

@@ -1,5 +1,6 @@
 """Makes a stored turn ready to be shown again."""
 
+from ..steps import wants_json
 from ..turn.state import TurnState
 from .node import Node
 
@@ -12,7 +13,7 @@ def state_of(node: Node) -> TurnState:
             state.rounds.append(exchange.input)
         state.rounds.append(exchange.steps)
         state.count_replay(exchange.answer_json())
-    if "response_format" in node.tip.settings:
+    if wants_json(node.tip.settings):
         state.format = "json"
     state.end("incomplete" if node.tip.status == "incomplete" else "completed")
     return state

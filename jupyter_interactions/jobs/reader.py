@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS = 120.0
 """A stream that is silent for this long is opened again: after sleep, a dead socket looks like a quiet one."""
-_REFUSALS = ("missing", "denied", "invalid", "key", "model", "credit")
+_REFUSALS = ("missing", "denied", "invalid", "key", "model", "credit", "billing")
 
 
 @dataclass

@@ -7,13 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..api.accumulator import StreamAccumulator
+from ..api.models import FLASH
 from ..api.retry import with_retries
 from ..errors import InteractionsError, JobError, ServiceError
 from ..journal.exchange import Exchange
 from ..journal.pending import Pending, PendingTable
 from ..steps import Json, answer_text, estimate_tokens
 from ..turn.context import TurnContext
-from ..turn.sending import ModelRequest
+from ..turn.sending import ModelRequest, StreamSender
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
 from .handle import JobHandle
@@ -41,7 +42,19 @@ class BackgroundSender:
 
     async def send(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
         request = ModelRequest(context, spec, draft, state, background=True)
-        await _BackgroundRequest(request, self.handle, self.table).run()
+        try:
+            await _BackgroundRequest(request, self.handle, self.table).run()
+        except ServiceError as error:
+            if error.kind != "invalid" or "background" not in error.detail.lower():
+                raise
+            if state.parent is None:
+                message = (
+                    f"{spec.model} does not run in the background.\nRemove --background, or use `-m {FLASH}`."
+                )
+                raise ServiceError(message, error.kind, error.detail, status=error.status) from None
+            await StreamSender().send(
+                context, spec, draft, state
+            )  # a subagent's file chose the model, not the user
 
 
 class _BackgroundRequest:

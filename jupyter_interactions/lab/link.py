@@ -31,14 +31,17 @@ class ExtensionLink:
 
     def __init__(self, kernel: Any, cells: Cells, *, is_loaded: bool) -> None:
         """`is_loaded` says whether the magics are."""
-        import comm
+        from ipykernel.comm import comm
+
+        # Colab's ipykernel has only the older class.
+        comm_class = getattr(comm, "BaseComm", None) or comm.Comm
 
         self._kernel, self._cells = kernel, cells
         self._is_loaded = is_loaded
         self._panel: PanelReporter | None = None
         # A comm with a fixed id and no opening: any page can join at any time, and other clients see nothing.
-        self._comm = comm.create_comm(target_name=NAME, comm_id=NAME, primary=False)
-        comm.get_comm_manager().register_comm(self._comm)
+        self._comm = comm_class(target_name=NAME, comm_id=NAME, primary=False)
+        kernel.comm_manager.register_comm(self._comm)
         self._comm.on_msg(self._receive)
         self._line = cells.page_line = PageLine(self._send)
         self._controls = getattr(kernel, "control_handlers", {})

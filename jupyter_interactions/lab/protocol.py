@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from ..api.models import MANAGED_AGENTS
+from ..api.models import MANAGED_AGENTS, facts_of
 from ..errors import InputError
 from ..line import parse_line
 
@@ -108,4 +108,5 @@ def _prompts(source: str) -> bool:
     except InputError:
         return False
     managed = prompt.partition(" ")[0].removeprefix("@") in MANAGED_AGENTS
-    return bool(prompt or found[1] == "%%") and not (managed or _OFF_THE_CHAIN & given.keys())
+    is_alone = facts_of(str(given.get("model"))).takes_prompt_alone
+    return bool(prompt or found[1] == "%%") and not (managed or is_alone or _OFF_THE_CHAIN & given.keys())

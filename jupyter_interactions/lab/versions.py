@@ -8,7 +8,7 @@ from ..conversation.restoring import state_of
 from ..errors import InputError
 from ..prompts.typed import CODE_NOTE, code_in, json_in
 from ..session.session import Session
-from ..steps import Json, answer_text, clip, text_block
+from ..steps import Json, answer_text, clip, text_block, wants_json
 from ..turn.state import TurnState
 from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
@@ -64,4 +64,6 @@ def _form(session: Session, node: Node) -> tuple[Json | None, bool]:
     asked = node.own_exchanges
     if not asked[0].settings and (first := session.journal.load(node.exchanges[0], {})):
         asked = [first]
-    return asked[0].settings.get("response_format"), text_block(CODE_NOTE) in asked[0].input[0]["content"]
+    if wants_json(asked[0].settings):
+        return asked[0].settings["response_format"], False
+    return None, text_block(CODE_NOTE) in asked[0].input[0]["content"]

@@ -32,17 +32,33 @@ class Completer:
     matcher_identifier = "jupyter_interactions"
     matcher_priority = 100
 
-    def __init__(self, cells: "CellTracker") -> None:
+    def __init__(self, cells: "CellTracker", completer: Any) -> None:
+        self._completer = completer
         self._cells = cells
         self.__qualname__ = self.matcher_identifier
 
-    def __call__(self, context: Any) -> dict[str, Any]:
+    def __call__(self, context: Any) -> dict[str, Any] | list[str]:
+        if isinstance(context, str):
+            return self._for_ipython_7(context)
         from IPython.core.completer import SimpleCompletion
 
-        before = context.text_until_cursor
+        found = self._matches(context.text_until_cursor, is_prose=bool(_CELL.match(context.full_text)))
+        if found is None:
+            return {"completions": []}
+        completions = [SimpleCompletion(text, type=kind) for text, kind in found[1].items()]
+        return {"completions": completions, "matched_fragment": found[0], "suppress": True, "ordered": True}
+
+    def _for_ipython_7(self, token: str) -> list[str]:
+        """It gives a matcher only the line, and replaces only the token, which leaves out the `@`."""
+        before = self._completer.text_until_cursor
+        fragment, matches = self._matches(before, is_prose=not before.startswith("@")) or ("", {})
+        return [text[len(fragment) - len(token) :] for text in matches if fragment.endswith(token)]
+
+    def _matches(self, before: str, *, is_prose: bool) -> tuple[str, dict[str, Kind]] | None:
+        """What has been typed of a word, and what it could be. None outside our magics and prompts."""
         line = _LINE.fullmatch(before)
         reference = None
-        if line or _CELL.match(context.full_text):
+        if line or is_prose:
             reference = _REFERENCE.search(before)
         if reference:
             fragment, found = reference[0], self._references(reference[1])
@@ -50,12 +66,10 @@ class Completer:
             *earlier, fragment = re.split(r"\s+", line[2])
             found = self._words(line[1], [word for word in earlier if word], fragment)
         else:
-            return {"completions": []}
-        matches = {
+            return None
+        return fragment, {
             text: kind for text, kind in found if text.replace('"', "").startswith(fragment.replace('"', ""))
         }
-        completions = [SimpleCompletion(text, type=kind) for text, kind in matches.items()]
-        return {"completions": completions, "matched_fragment": fragment, "suppress": True, "ordered": True}
 
     def _references(self, typed: str) -> Found:
         from ..prompts.expand import SPECIAL_NAMES
@@ -125,7 +139,7 @@ class Completer:
         else:
             values = TABLE[option].choices
         yield from ((value, "keyword") for value in values)
-        if TABLE[option].kind in (object, list) and option != "skills":
+        if TABLE[option].kind in (object, list) and option not in ("skills", "set"):
             yield from ((value, "variable") for value in self._variables())
 
 

@@ -82,7 +82,7 @@ class Extension:
         transformers = shell.input_transformer_manager
         for items, item in (
             (shell.configurables, settings),
-            (shell.Completer.custom_matchers, Completer(cells)),
+            (shell.Completer.custom_matchers, Completer(cells, shell.Completer)),
             (transformers.cleanup_transforms, prompt_cell),
             (transformers.token_transformers, PromptLine),
         ):

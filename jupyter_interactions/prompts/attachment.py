@@ -1,6 +1,5 @@
 """Something that goes to the model beside the prompt."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,8 +7,6 @@ from pathlib import Path
 from ..errors import InputError
 from ..steps import Json, size_label, text_block
 
-ATTACHMENT_NAME = re.compile(r'<attachment name="@(.*)">')
-"""At the start of an attachment's first block."""
 LARGEST_TEXT = 4_000_000
 """Bytes. About a million tokens, which is all that a model can read."""
 

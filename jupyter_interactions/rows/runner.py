@@ -14,7 +14,7 @@ from ..background_loop import all_of
 from ..errors import AnswerError, InputError, InteractionsError, ServiceError
 from ..journal.replay import Replay
 from ..logs import logger
-from ..steps import Json, Usage, answer_text, clip, open_calls, readable, user_input
+from ..steps import Json, Usage, answer_text, clip, open_calls, readable, user_input, wants_json
 from ..turn.context import TurnContext
 from ..turn.costs import budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate
@@ -208,7 +208,7 @@ class RowRunner:
             self._raise_if_hopeless(error)
             return
         assert outcome.tip
-        answers = unpacked(outcome.value, as_json="response_format" in self.spec.settings)
+        answers = unpacked(outcome.value, as_json=wants_json(self.spec.settings))
         entries = []
         for id, (hash, blocks) in enumerate(zip(group, rows, strict=True), 1):
             text = answers.get(id, "")

@@ -1,32 +1,29 @@
 """Answers from a local model, through any chat-completions endpoint."""
 
 import json
-from collections.abc import AsyncGenerator, Iterator
+import re
+from collections.abc import AsyncGenerator, Callable, Iterator
+from functools import partial
 from typing import Literal
 
 import httpx2
 
 from ..api.sse import EventReader
-from ..steps import Json, estimate_tokens, text_in
+from ..steps import Json, estimate_tokens
 from .answers import Answer, AnswerRequest, EndStatus, call_pieces, usage
+from .chat_request import chat_request, has_images, lacks
+from .context_check import ContextCheck
+from .prompted_tools import calls_in, with_tools_in_prompt
 from .refusals import Refusal
 
-_SAMPLING = {
-    "max_output_tokens": "max_tokens",
-    "seed": "seed",
-    "temperature": "temperature",
-    "stop_sequences": "stop",
-}
-
-
-def _lacks(feature: str) -> Refusal:
-    return Refusal(400, f"The local model does not support {feature}; that needs Gemini.")
+_ABOUT_IMAGES = re.compile("image|multimodal|vision", re.IGNORECASE)
 
 
 class ChatModel:
     """An answer source that translates each request to chat completions, and the reply back to steps."""
 
     signs = False
+    may_cut_prompts = True
 
     def __init__(self, url: str, model: str, key: str | None = None) -> None:
         self.label = f"local {model}"
@@ -42,9 +39,14 @@ class ChatModel:
             timeout=httpx2.Timeout(None, connect=10),
             trust_env=False,  # a proxy would take the data off the machine
         )
+        self._properties: Json | None = None
+        self._context = ContextCheck()
 
     async def answer(self, request: AnswerRequest) -> Answer:
         body = chat_request(request) | {"model": self._model}
+        is_prompted = not await self._takes_tools(body)
+        if is_prompted:
+            body = with_tools_in_prompt(body)
         try:
             call = self._http.build_request("POST", self._url + "/chat/completions", json=body)
             response = await self._http.send(call, stream=True)
@@ -53,77 +55,43 @@ class ChatModel:
             raise Refusal(502, message) from None
         if response.status_code != 200:
             detail = (await response.aread()).decode(errors="replace")
+            if has_images(body) and _ABOUT_IMAGES.search(detail):
+                raise lacks("image input")
+            if "tools" in body and "does not support tools" in detail:
+                self._properties = {"chat_template": ""}
+                return await self.answer(request)
             status = response.status_code
             if status not in (400, 404, 429, 503):
                 status = 502
             raise Refusal(status, f"The local model's server says: {detail}")
-        return Answer(_pieces(response, request))
+        completion = _Completion(partial(self._check_count, body), is_prompted=is_prompted)
+        return Answer(_pieces(response, request, completion))
+
+    def _check_count(self, body: Json, read: int) -> None:
+        if self.may_cut_prompts:
+            self._context.check(body, read)
+
+    async def _takes_tools(self, body: Json) -> bool:
+        """llama.cpp ignores what a model's template lacks, so it is asked. Other servers refuse by themselves."""
+        if not ("tools" in body or "reasoning_effort" in body):
+            return True
+        if self._properties is None:
+            try:
+                self._properties = dict(
+                    (await self._http.get(self._url.removesuffix("/v1") + "/props")).json()
+                )
+            except (httpx2.HTTPError, ValueError, TypeError):
+                return True
+        template = self._properties.get("chat_template")
+        if template and "reasoning_effort" in body and not re.search("think|reasoning", template):
+            raise lacks("--think")
+        return template is None or "tools" not in body or "tools" in template
 
 
-def chat_request(request: AnswerRequest) -> Json:
-    body = request.body
-    config = body.get("generation_config") or {}
-    if "thinking_level" in config:
-        raise _lacks("--think")
-    if body.get("service_tier", "standard") != "standard":
-        raise _lacks("--tier")
-    chat: Json = {"stream": True, "stream_options": {"include_usage": True}}
-    chat |= {theirs: config[ours] for ours, theirs in _SAMPLING.items() if ours in config}
-    for tool in body.get("tools") or ():
-        if tool["type"] != "function":
-            raise _lacks(f"the tool {tool['type']}")
-        function = {"description": ""} | {name: value for name, value in tool.items() if name != "type"}
-        chat.setdefault("tools", []).append({"type": "function", "function": function})
-    if isinstance(choice := config.get("tool_choice"), dict) and choice["allowed_tools"].get("mode") == "any":
-        chat["tools"] = [
-            tool for tool in chat["tools"] if tool["function"]["name"] in choice["allowed_tools"]["tools"]
-        ]
-        chat["tool_choice"] = "required"
-    system = body.get("system_instruction", "")
-    if wanted := body.get("response_format"):
-        if wanted.get("type") != "text":
-            raise _lacks(f"{wanted.get('type')} output")
-        schema = wanted.get("schema", {"type": "object"})
-        system += f"\n\nGive your final answer as JSON that fits this schema: {json.dumps(schema)}"
-        if "tools" not in chat:  # a grammar for the answer would rule out every call
-            chat["response_format"] = {
-                "type": "json_schema",
-                "json_schema": {"name": "answer", "schema": schema},
-            }
-    messages = _messages(request.history)
-    if system:
-        messages.insert(0, {"role": "system", "content": system.strip()})
-    return chat | {"messages": messages}
-
-
-def _messages(history: list[Json]) -> list[Json]:
-    messages: list[Json] = []
-    for step in history:
-        kind = step["type"]
-        if kind == "user_input":
-            for block in step["content"]:
-                if block["type"] != "text":
-                    raise _lacks(f"{block['type']} input")
-            messages.append({"role": "user", "content": text_in(step["content"])})
-        elif kind == "function_result":
-            messages.append(
-                {"role": "tool", "tool_call_id": step["call_id"], "content": text_in(step["result"])}
-            )
-        elif kind in ("model_output", "function_call"):
-            if not messages or messages[-1]["role"] != "assistant":
-                messages.append({"role": "assistant", "content": ""})
-            if kind == "model_output":
-                messages[-1]["content"] += text_in(step.get("content"))
-            else:
-                function = {"name": step["name"], "arguments": json.dumps(step.get("arguments", {}))}
-                call = {"id": step["id"], "type": "function", "function": function}
-                messages[-1].setdefault("tool_calls", []).append(call)
-    return messages
-
-
-async def _pieces(response: httpx2.Response, request: AnswerRequest) -> AsyncGenerator[Json, None]:
+async def _pieces(
+    response: httpx2.Response, request: AnswerRequest, completion: "_Completion"
+) -> AsyncGenerator[Json, None]:
     reader = EventReader()
-    completion = _Completion()
     try:
         async for data in response.aiter_bytes():
             for chunk in reader.feed(data):
@@ -138,7 +106,11 @@ async def _pieces(response: httpx2.Response, request: AnswerRequest) -> AsyncGen
 class _Completion:
     """One streamed chat completion. Its text becomes pieces at once, and its calls when they are whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, check_count: Callable[[int], None], *, is_prompted: bool) -> None:
+        """Where tools were in the prompt, the text may be a call, and so is held back until its end."""
+        self._check_count = check_count
+        self._is_prompted = is_prompted
+        self._held = ""
         self._open_step: str | None = None
         self._finish_reason: str | None = None
         self._calls: list[Json] = []
@@ -156,7 +128,9 @@ class _Completion:
             delta = choice.get("delta") or {}
             if thought := delta.get("reasoning_content") or delta.get("reasoning"):
                 yield from self._text_pieces("thought", thought)
-            if text := delta.get("content"):
+            if self._is_prompted:
+                self._held += delta.get("content") or ""
+            elif text := delta.get("content"):
                 yield from self._text_pieces("model_output", text)
             for part in delta.get("tool_calls") or ():
                 self._add_to_call(part)
@@ -164,6 +138,12 @@ class _Completion:
     def last_pieces(self, request: AnswerRequest) -> Iterator[Json]:
         if self._finish_reason is None:
             raise RuntimeError("The local model stopped before its answer was complete.")
+        if read := self._reported_usage.get("prompt_tokens"):
+            self._check_count(read)
+        if self._is_prompted:
+            words, self._calls = calls_in(self._held)
+            if words:
+                yield from self._text_pieces("model_output", words)
         status: EndStatus = "completed"
         if self._finish_reason == "length":
             status = "incomplete"

@@ -84,7 +84,9 @@ def make_source(kind: Literal["scripted", "local"], name: str | None, url: str |
 
 
 class _LlamaModel(ChatModel):
-    """llama.cpp's own server, in this process."""
+    """llama.cpp's own server, in this process. It refuses a prompt that does not fit."""
+
+    may_cut_prompts = False
 
     def __init__(self, name: str) -> None:
         path, key = fetch_model(name), secrets.token_urlsafe(24)

@@ -83,6 +83,8 @@ def _check_for_model(body: Json) -> None:
         body.get("background") and not facts.runs_in_background,
         f"Model '{model}' does not support background interactions.",
     )
+    is_chat = body.get("previous_interaction_id") or body.get("system_instruction")
+    _refuse_if(facts.takes_prompt_alone and is_chat, "Multiturn chat is not enabled for this model")
     kinds = _checked_tool_kinds(body)
     if "function" in kinds and len(kinds) > 1:
         _refuse_if(

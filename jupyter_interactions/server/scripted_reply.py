@@ -7,7 +7,7 @@ import secrets
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
-from ..steps import Json, clip, estimate_tokens, text_in
+from ..steps import Json, clip, estimate_tokens, text_in, wants_json
 from .answers import AnswerRequest, EndStatus, call_pieces, usage
 
 _CHARACTERS_PER_DELTA = 40
@@ -116,8 +116,8 @@ class ScriptedReply:
             return str(reply["say"]).replace("{result}", results)
         if "call" in reply or "steps" in reply:
             return ""
-        if response_format := self._request.body.get("response_format"):
-            schema = response_format.get("schema") or {"type": "object"}
+        if wants_json(self._request.body):
+            schema = self._request.body["response_format"].get("schema") or {"type": "object"}
             return json.dumps(_example(schema, root=schema))
         return f"A scripted answer to: {clip(results or self._request.prompt, 200)}"
 

@@ -27,6 +27,7 @@ from .placing import place
 from .plan import Plan, make_plan, with_answer
 from .references import expand_system, failed_cell
 from .session import Session
+from .speech import alone_if_needed
 
 
 def ask(session: Session, prompt: str, options: Options, names: Mapping[str, Any]) -> Turn | Job:
@@ -70,6 +71,7 @@ def prepare(session: Session, prompt: str, options: Options, names: Mapping[str,
         options = replace(options, background=True)
     else:
         _refuse_managed_options(options)
+    options = alone_if_needed(options, session.settings.model)
     in_system = Expansion()
     if options.system and options.expands_system:
         system, in_system = expand_system(session, options.system, names)

@@ -9,9 +9,8 @@ from ..conversation.node import Node
 from ..errors import AnswerError
 from ..journal.exchange import Exchange, id_of
 from ..journal.holdings import Held
-from ..prompts.attachment import ATTACHMENT_NAME
 from ..prompts.outputs import about
-from ..steps import answer_text, digest, open_calls
+from ..steps import ATTACHMENT_NAME, answer_text, digest, open_calls
 from ..tools.cells import CellTools
 from ..turn.calls import earlier_call, note_not_run
 from ..turn.context import TurnContext

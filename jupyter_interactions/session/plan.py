@@ -27,10 +27,12 @@ from ..turn.state import TurnState
 from ..turn.task import PromptTask, Task
 from ..turn.tool import CELL_TOOLS
 from .cell_turns import cell_task
+from .fields import with_fields
 from .placing import Placement, chosen_model
 from .references import as_checked_before, attached_fingerprints, expand_prompt, prompt_names
 from .rows import table_task
 from .session import Session
+from .speech import check_speakable, speech_settings
 from .toolset import Toolset
 
 
@@ -166,9 +168,12 @@ def _base_spec(session: Session, options: Options, node: Node) -> RequestSpec:
         "generation_config": {name: value for name, value in config.items() if value is not None},
         "service_tier": chosen("tier"),
     }
+    body = {name: value for name, value in body.items() if value}
+    if facts_of(model).takes_prompt_alone:
+        body = speech_settings(body)
     return RequestSpec(
         Endpoint.choose(settings, model),
-        {name: value for name, value in body.items() if value},
+        body,
         max_rounds=settings.max_rounds,
         private=node.private,
         fresh=options.fresh or session.tree.cell.fresh,
@@ -187,6 +192,7 @@ def _model_task(
     session, names = toolset.session, toolset.names
     known = prompt_names(session, names, node)
     expansion = expand_prompt(session, prompt, toolset.options, known, state, files)
+    check_speakable(spec.model, expansion)
     spec, answerer, notes = toolset.equip(spec, agent, expansion, state)
     if expansion.attachments and (toolset.toolbox.functions or not answerer.is_plain):
         spec = replace(spec, attached=attached_fingerprints(session, expansion, names))
@@ -227,6 +233,6 @@ def _managed_task(
         raise InputError(
             f"@{agent.name} cannot use MCP servers or other agents.\nRemove them, or put the name in backticks."
         )
-    spec = agent.spec(toolset.shape(spec), options, toolset.toolbox, in_sandbox)
+    spec = with_fields(agent.spec(toolset.shape(spec), options, toolset.toolbox, in_sandbox), options.set)
     step = expansion.step(*filter(None, notes), *toolset.notes())
     return PromptTask(spec, [step], ModelAnswerer(toolset.toolbox))

@@ -208,6 +208,7 @@ class Session:
         return Caller(self.queue, None, is_job)
 
     def context(self, chain: str, caller: Caller, approved: bool = False) -> TurnContext:
+        self.connections.look_for_key_again()
         return TurnContext(
             settings=self.settings,
             ledger=self.ledger,

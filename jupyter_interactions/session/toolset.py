@@ -39,6 +39,7 @@ from ..turn.spec import Parser, RequestSpec
 from ..turn.state import TurnState
 from ..turn.tool import OnReplay, Tool
 from .agent_names import MAIN_AGENT
+from .fields import with_fields
 from .notebook import RunningNotebook
 from .session import Session
 
@@ -173,7 +174,7 @@ class Toolset:
         names_a_server = not self.toolbox.is_complete
         if any(not item.blocks for item in expansion.attachments.values()):
             self.toolbox.add_google("url_context")
-        spec, notes = self.shape(spec), self.notes()
+        spec, notes = with_fields(self.shape(spec), self.options.set), self.notes()
         if agent:
             spec = self._for_subagent(spec, agent, mentioned)
             if self.options.model:  # `-m` wins over the file

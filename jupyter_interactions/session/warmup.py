@@ -41,7 +41,7 @@ class WarmUp:
     def _load(self) -> None:
         # The turn that needs it meets the same fault, and reports it in its own cell.
         with self._loading, suppress(Exception):
-            from ..api.endpoint import Endpoint, find_key
+            from ..api.endpoint import Endpoint, find_key, is_colab
             from ..api.models import STAND_IN
             from ..steps import Usage
             from ..turn.costs import price
@@ -50,12 +50,14 @@ class WarmUp:
             session = self._session()
             preload()
             endpoint = Endpoint.choose(session.settings, session.settings.model)
-            if session.settings.offline or (endpoint.kind == "gemini" and not find_key(session.folder)):
+            if session.settings.offline or (
+                endpoint.kind == "gemini" and not (is_colab() or find_key(session.folder))
+            ):
                 return  # only a replay can follow, and that needs no SDK
             self._done = True
             from ..api.client import rehearse
 
             asyncio.run(rehearse())
             price(STAND_IN, Usage(), None)
-            if endpoint.kind == "gemini":
+            if endpoint.kind == "gemini" and not is_colab():  # whose secrets only a running cell may read
                 session.connections.client_for(endpoint)

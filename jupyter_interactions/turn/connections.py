@@ -1,14 +1,17 @@
 """One client for each endpoint and key, and the embedded servers behind them."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from ..api.endpoint import Endpoint, find_key, missing_key
+from ..api.endpoint import COLAB_SECRET, Endpoint, find_key, is_colab, missing_key
 from ..errors import SetupError
 from ..kernel_queue import Caller
+from ..masking import KEY_NAMES
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -37,8 +40,28 @@ class Connections:
         self._clients: dict[tuple[str, str | None, bool], Client] = {}
         self._servers: dict[Endpoint, Embedded] = {}
         self._lock = threading.Lock()
+        self._keyed: dict[Endpoint, Client] = {}
+        """The clients whose key has been looked up."""
+
+    def look_for_key_again(self) -> None:
+        """Once for each turn, since the user may have changed it. Colab's secret is slow to read, and so is kept."""
+        if not any(map(os.environ.get, KEY_NAMES)):
+            kept = {
+                endpoint: client
+                for endpoint, client in self._keyed.items()
+                if COLAB_SECRET in client.key_source
+            }
+            self._keyed = {
+                endpoint: client for endpoint, client in kept.items() if not client.key_was_refused
+            }
+        else:
+            self._keyed = {}
 
     async def connect(self, endpoint: Endpoint, caller: Caller) -> "Client":
+        if not endpoint.embedded and is_colab() and endpoint not in self._keyed:
+            await caller.call(
+                partial(self.client_for, endpoint)
+            )  # only the kernel's thread can ask for a secret
         if not endpoint.embedded:
             return self.client_for(endpoint)
         server = self._servers.get(endpoint)
@@ -53,6 +76,8 @@ class Connections:
         """For an endpoint that is not embedded."""
         if endpoint.kind == "vertex":
             return self._client(endpoint.url, None, vertex=True)
+        if client := self._keyed.get(endpoint):
+            return client
         found = find_key(self._folder)
         if found is None:
             raise missing_key(self._folder)
@@ -60,7 +85,9 @@ class Connections:
             raise SetupError(
                 f"The key from {found[1]} holds a space or a character that no key has. Copy it again."
             )
-        return self._client(endpoint.url, found[0], vertex=False)
+        client = self._keyed[endpoint] = self._client(endpoint.url, found[0], vertex=False)
+        client.key_source, client.key_was_refused = found[1], False
+        return client
 
     async def close(self) -> None:
         for client in self._clients.values():

@@ -1,16 +1,19 @@
 """Estimated cost, and the kernel's budget."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-from ..api.models import LONG_INPUT, STAND_IN
+from ..api.models import LONG_INPUT, STAND_IN, model_of_agent
 from ..errors import BudgetError
 from ..settings import Interactions
-from ..steps import Json, Usage
+from ..steps import Json, StepDict, Usage
 
 TIER_FACTORS = {"flex": 0.5, "deferred": 0.5, "priority": 1.8}
+QUERY_FEE = 0.014
+"""Dollars for a Maps query, and for a search where the model's own fee is not listed."""
 
 
 @dataclass(slots=True)
@@ -61,16 +64,18 @@ def price(model: str, usage: Usage, tier: str | None, wire: Json | None = None) 
     """Dollars at Google's list prices, or None if they are not known."""
     import genai_prices
 
-    def count(name: str, key: str, kind: str, field: str) -> int:
+    def count(name: str, kind: str) -> int:
         return sum(
-            int(item.get(field) or 0) for item in (wire or {}).get(name) or () if item.get(key) == kind
+            int(item.get("tokens") or 0)
+            for item in (wire or {}).get(name) or ()
+            if item.get("modality") == kind
         )
 
     extras = {
-        "input_audio_tokens": count("input_tokens_by_modality", "modality", "audio", "tokens"),
-        "output_audio_tokens": count("output_tokens_by_modality", "modality", "audio", "tokens"),
-        "output_image_tokens": count("output_tokens_by_modality", "modality", "image", "tokens"),
-        "web_searches": count("grounding_tool_count", "type", "google_search", "count"),
+        "input_audio_tokens": count("input_tokens_by_modality", "audio"),
+        "output_audio_tokens": count("output_tokens_by_modality", "audio"),
+        "output_image_tokens": count("output_tokens_by_modality", "image"),
+        "output_video_tokens": count("output_tokens_by_modality", "video"),
     }
     try:
         counts = genai_prices.Usage(
@@ -82,12 +87,47 @@ def price(model: str, usage: Usage, tier: str | None, wire: Json | None = None) 
         total = genai_prices.calc_price(counts, model, provider_id="google").total_price
     except (LookupError, ValueError):
         return None
-    return float(total) * TIER_FACTORS.get(tier or "", 1.0)
+    return float(total) * TIER_FACTORS.get(tier or "", 1.0) + _fees(model, _queries(wire or {}))
+
+
+def agent_price(settings: Json, usage: Usage, tier: str | None, wire: Json, steps: list[StepDict]) -> float:
+    """A managed agent bills as its model does. Its usage sums many calls, so the rate for long input does not apply."""
+    model = settings.get("agent_config", {}).get("model") or model_of_agent(settings["agent"])
+    queries = _queries(wire)
+    if not queries["google_search"]:  # Deep Research may report none, though its steps show them
+        calls = [step.get("arguments") or {} for step in steps if step["type"] == "google_search_call"]
+        queries["google_search"] = sum(len(call.get("queries") or [None]) for call in calls)
+    return _at_rates(usage, _rates(model, tier, False)) + _fees(model, queries)
+
+
+def _queries(wire: Json) -> Counter[str]:
+    queries: Counter[str] = Counter()
+    for item in wire.get("grounding_tool_count") or ():
+        queries[item.get("type")] += int(item.get("count") or 0)
+    return queries
+
+
+def _fees(model: str, queries: Counter[str]) -> float:
+    """For Google's own tools. The tier does not change them."""
+    import genai_prices
+
+    fees = queries["google_maps"] * QUERY_FEE
+    if searches := queries["google_search"]:
+        listed = 0.0
+        with suppress(LookupError, ValueError):
+            usage = genai_prices.Usage(web_searches=searches)
+            listed = float(genai_prices.calc_price(usage, model, provider_id="google").total_price)
+        fees += listed or searches * QUERY_FEE
+    return fees
 
 
 def budget_price(model: str, usage: Usage, tier: str | None) -> float:
     """Quickly, and at the stand-in's prices if the model's are not known."""
-    input, cached, output = _rates(model, tier, usage.input > LONG_INPUT)
+    return _at_rates(usage, _rates(model, tier, usage.input > LONG_INPUT))
+
+
+def _at_rates(usage: Usage, rates: tuple[float, float, float]) -> float:
+    input, cached, output = rates
     return (
         (usage.input - usage.cached) * input + usage.cached * cached + (usage.output + usage.thought) * output
     )

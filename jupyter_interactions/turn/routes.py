@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..api.models import facts_of
 from ..journal.exchange import Exchange, lacks_results
 from ..steps import Json, StepDict, model_output, text_block, text_in, user_input
+from .bare_input import bare
 from .spec import RequestSpec
 
 
@@ -44,6 +46,8 @@ def routes(spec: RequestSpec, draft: Exchange) -> Iterator[Route]:
 
 def request_body(spec: RequestSpec, fields: Json, *, background: bool) -> Json:
     body = spec.settings | fields
+    if "input" in body:
+        body["input"] = [_as_taken(spec, step) for step in body["input"]]
     if background:
         body["background"] = True
     else:
@@ -51,6 +55,20 @@ def request_body(spec: RequestSpec, fields: Json, *, background: bool) -> Json:
     if spec.private:
         body["store"] = False
     return body
+
+
+def _as_taken(spec: RequestSpec, step: StepDict) -> StepDict:
+    """The step in the form that this model and endpoint read."""
+    facts = facts_of(spec.model)
+    if step["type"] == "user_input" and facts.takes_prompt_alone:
+        return bare(step, takes_media=facts.makes == "text")
+    if (
+        spec.endpoint.kind == "vertex"
+        and step["type"] == "function_result"
+        and isinstance(step["result"], str)
+    ):
+        return step | {"result": [text_block(step["result"])]}  # Vertex ignores a string
+    return step
 
 
 def _last_on_server(spec: RequestSpec, draft: Exchange) -> Exchange | None:

@@ -1,7 +1,6 @@
 """Sends one request to a model or managed agent, and accounts for it whether or not its answer arrives whole."""
 
 import asyncio
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -18,7 +17,7 @@ from ..logs import logger
 from ..steps import Json, Usage, digest, estimate_tokens
 from .budget import CostsSeen, RequestKind, Reservation
 from .context import TurnContext
-from .costs import budget_price, price
+from .costs import agent_price, budget_price, price
 from .estimates import is_hard_to_estimate
 from .routes import Route, request_body, routes
 from .spec import RequestSpec
@@ -32,11 +31,19 @@ MOST_CONTINUATIONS = 64
 WEB_SECONDS = 12 * 3600
 """How long an answer from the web replays."""
 _WEB_STEPS = ("google_search_call", "url_context_call", "google_maps_call")
-_NOT_ABOUT_HISTORY = re.compile(
-    r"Unknown parameter|does not support (?!\w+ input)|Invalid input at '(?!input|prev)"
+_NO_WORK_DONE = (
+    "key",
+    "model",
+    "credit",
+    "billing",
+    "quota",
+    "busy",
+    "too long",
+    "invalid",
+    "denied",
+    "missing",
+    "unreachable",
 )
-"""Refusals that another route would meet too."""
-_NO_WORK_DONE = ("key", "model", "credit", "quota", "busy", "invalid", "denied", "missing", "unreachable")
 
 Post = Callable[["Client", Json], Awaitable[None]]
 """Sends one body, and reads its answer to the end."""
@@ -113,8 +120,8 @@ class ModelRequest:
             try:
                 body = await self._send_route(client, route, post)
             except ServiceError as error:
-                refused = error.kind in ("invalid", "denied", "missing") and not self.accumulator.steps
-                if not refused or _NOT_ABOUT_HISTORY.search(error.detail):
+                by_id = "previous_interaction_id" in route.fields
+                if self.accumulator.steps or not failures.is_about_history(error, by_id=by_id):
                     raise
                 logger.info("Route refused for %s: %s %s", self.draft.key, error.kind, error.status)
                 refusal = error
@@ -152,7 +159,11 @@ class ModelRequest:
         model = draft.model or spec.model
         cost: float | None = 0.0
         if not (spec.endpoint.embedded or draft.source.startswith("local")):
-            cost = price(model, usage, interaction.get("service_tier") or spec.tier, reported)
+            tier = interaction.get("service_tier") or spec.tier
+            if spec.is_managed_agent:
+                cost = agent_price(spec.settings, usage, tier, reported, self.accumulator.steps)
+            else:
+                cost = price(model, usage, tier, reported)
         draft.usage += usage
         if cost is None or draft.cost is None:
             draft.cost = None
@@ -254,9 +265,12 @@ async def _stream(request: ModelRequest, client: "Client", body: Json) -> None:
             raise failures.cut()
     except ServiceError as error:
         if not accumulator.steps and not before and error.kind in _NO_WORK_DONE:
+            accumulator.reconnect()
             raise
         if accumulator.interaction or error.kind == "stalled":
             request.account(before)
+        if error.kind in ("cut", "stalled") and accumulator.return_to_checkpoint():
+            return
         if error.kind == "busy" and estimate_tokens(accumulator.steps) > before:
             raise failures.cut(f"The answer broke off: {error.detail.rstrip('.')}") from None
         if error.kind == "busy" and not before:
@@ -291,4 +305,6 @@ def _final_status(accumulator: StreamAccumulator) -> AnswerStatus:
         step["error"] for step in accumulator.steps if step.get("error")
     ]
     error = failures.from_body(None, reasons or {"message": f"its status is {status}, with no reason given"})
+    if error.kind in ("blocked", "output", "too long") or error.stops_all:
+        raise error
     raise ServiceError(str(error), "failed", error.detail)

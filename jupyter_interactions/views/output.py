@@ -57,7 +57,9 @@ class Slot:
 
 
 def widget_bundle(widget: Any, fallback: str) -> Json:
-    return dict(widget._repr_mimebundle_()) | {"text/plain": fallback}
+    """By hand, since ipywidgets 7, which Colab has, makes no bundle."""
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    return {WIDGET: view, "text/plain": fallback}
 
 
 def close_widget(widget: Any) -> None:

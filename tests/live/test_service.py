@@ -4,6 +4,7 @@ They cost a few cents. Those of managed agents cost dollars, and also need LIVE_
 """
 
 import asyncio
+import io
 import os
 import secrets
 import time
@@ -13,10 +14,12 @@ import pytest
 from jupyter_interactions import ask, configure, map_rows
 from jupyter_interactions.api.accumulator import StreamAccumulator
 from jupyter_interactions.api.endpoint import Endpoint, find_key
+from jupyter_interactions.api.failures import is_about_history
 from jupyter_interactions.errors import ServiceError
 from jupyter_interactions.jobs.downloads import list_files
 from jupyter_interactions.magics import current_session
 from jupyter_interactions.steps import answer_text
+from jupyter_interactions.turn.costs import QUERY_FEE
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(4000)]
 costly = pytest.mark.skipif(not os.environ.get("LIVE_AGENTS"), reason="costs dollars; set LIVE_AGENTS=1")
@@ -98,7 +101,7 @@ def test_a_large_file_goes_through_the_files_api(tmp_path):
     from PIL import Image
 
     Image.frombytes("RGB", (2000, 2000), os.urandom(12_000_000)).save(path := tmp_path / "noise.png")
-    assert ask(f'What does @"{path}" show?', alone=True).usage.input > 200
+    assert ask("What does this show?", path, alone=True).usage.input > 200
 
 
 def test_a_look_up_of_nothing_is_refused_as_doctor_expects():
@@ -149,10 +152,70 @@ def test_a_job_can_be_cancelled():
     assert job.status == "cancelled"
 
 
+def test_an_office_file_is_read(tmp_path, word):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active["A1"] = f"The code word is {word}."
+    book.save(tmp_path / "word.xlsx")
+    assert word in ask(RECALL, tmp_path / "word.xlsx", alone=True).text
+
+
+def test_speech_is_made_and_transcribed(tmp_path):
+    (sound,) = ask("The heron stands in the marsh.", model="gemini-3.8-flash-tts").media
+    sound.save(tmp_path / "heron.wav")
+    assert (
+        "heron" in ask("Transcribe it.", tmp_path / "heron.wav", model="gemini-3.5-transcribe").text.lower()
+    )
+
+
+def test_an_image_takes_its_aspect_ratio():
+    from PIL import Image
+
+    fields = {"response_format.aspect_ratio": "16:9"}
+    turn = ask("A heron.", model="gemini-3.1-flash-image", alone=True, set=fields)
+    width, height = Image.open(io.BytesIO(turn.images[0].data)).size
+    assert width / height == pytest.approx(16 / 9, 0.05) and turn.cost
+
+
+def test_a_refusal_that_is_not_about_the_history_is_known_as_such(word):
+    tell(word)
+    with pytest.raises(ServiceError, match="thinking level") as refusal:
+        ask(RECALL, model="gemini-3.8-flash", think="minimal")
+    assert not is_about_history(refusal.value, by_id=True)
+
+
+def test_a_request_past_the_context_is_known_as_such():
+    with pytest.raises(ServiceError) as refusal:
+        ask("Count these.", "7 " * 1_200_000, alone=True)
+    assert refusal.value.kind == "too long"
+
+
+def test_flash_lite_refuses_the_background():
+    with pytest.raises(ServiceError, match="does not run in the background"):
+        ask("Hello.", model="gemini-flash-lite-latest", alone=True, background=True).result()
+
+
+def test_maps_queries_are_counted():
+    turn = ask("Name a café beside the Louvre.", alone=True, tools="google_maps")
+    assert turn.cost >= QUERY_FEE
+
+
+@costly
+def test_an_agent_continues_a_models_turn_and_is_priced(word):
+    tell(word)
+    turn = ask(RECALL, agent="antigravity", network="none").turn()
+    assert word in turn.text and turn.cost
+
+
 @costly
 def test_a_sandbox_takes_files_and_keeps_them(word):
     first = ask(
-        "Copy the file of @word to /workspace/copy.txt.", agent="antigravity", network="none", new=True
+        "Copy the file of @word to /workspace/copy.txt.",
+        expand=True,
+        agent="antigravity",
+        network="none",
+        new=True,
     )
     files = current_session().run(lambda context: list_files(context, first))
     assert any(path.endswith("copy.txt") for path in files)

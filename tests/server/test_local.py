@@ -10,6 +10,8 @@ import pytest
 from harness import NOWHERE, said, until
 from smollm import model_file
 
+from jupyter_interactions.server.prompted_tools import calls_in, with_tools_in_prompt
+
 
 @contextmanager
 def serving(reply):
@@ -55,6 +57,11 @@ def test_a_conversation_on_a_real_model_from_a_hub(new_kernel, server):
     assert "Paris" in kernel.value("reply") and "local model smol-F16" in run.text and "free" in run.text
     kernel.run("%gemini --schema Literal['Paris', 'Rome'] --seed 1 -o place My city?")
     assert kernel.value("place") in ("Paris", "Rome")
+    (kernel.folder / "a.png").write_bytes(b"png")
+    assert "does not support image input" in kernel.fails("%gemini @a.png")
+    kernel.run("def stock(part: str) -> int: return 1\nfrom jupyter_interactions import ask")
+    kernel.run("turn = ask('Hello', model='local', alone=True, seed=1, max_tokens=2, tools=[stock])")
+    assert kernel.value("turn.usage.input") > 100
     assert "does not support --think" in kernel.fails("%gemini --think high hi") and not server.bodies
     (child,) = psutil.Process(kernel.manager.provisioner.pid).children()
     psutil.Process(kernel.manager.provisioner.pid).kill()
@@ -67,14 +74,17 @@ def chat(nb):
     seen, replies = [], []
 
     def reply(path, body):
+        if not body:
+            return {}, b"not llama.cpp"
         seen.append(json.loads(body) | {"path": path})
         deltas = (
             replies.pop(0)
             if replies
             else [{"reasoning": "Hm."}, {"content": "Local "}, {"content": "words."}]
         )
-        choices = [*({"delta": delta} for delta in deltas), {"delta": {}, "finish_reason": "stop"}]
-        return {}, "".join(f"data: {json.dumps({'choices': [choice]})}\n\n" for choice in choices).encode()
+        chunks = [delta if "usage" in delta else {"choices": [{"delta": delta}]} for delta in deltas]
+        chunks.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+        return {}, "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks).encode()
 
     with serving(reply) as url:
         nb.restart(JUPYTER_INTERACTIONS_LOCAL_URL=url, JUPYTER_INTERACTIONS_LOCAL_MODEL="qwen3:4b")
@@ -124,5 +134,54 @@ def test_functions_on_the_local_model(nb, chat):
     called, result = seen[1]["messages"][1:]
     assert seen[0]["tools"][0]["function"]["name"] == "double"
     assert result == {"role": "tool", "tool_call_id": called["tool_calls"][0]["id"], "content": "8"}
+
+
+def test_images_and_thinking_are_passed_on(nb, chat):
     (nb.folder / "a.png").write_bytes(b"png")
-    assert "does not support image input" in nb.fails("%gemini @a.png")
+    (nb.folder / "a.mp3").write_bytes(b"mp3")
+    nb.run("%gemini -m local --think high See @a.png")
+    assert chat[0][0]["reasoning_effort"] == "high"
+    assert chat[0][0]["messages"][0]["content"][1] == {
+        "type": "image_url",
+        "image_url": {"url": "data:image/png;base64,cG5n"},
+    }
+    assert "does not support audio input" in nb.fails("%gemini @a.mp3")
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_cut"), [([4096], True), ([2050], True), ([4300, 4090], True), ([4300, 4320], False)]
+)
+def test_a_prompt_that_the_server_cut_is_an_error(nb, chat, counts, is_cut):
+    chat[1].extend([{"content": "Words."}, {"usage": {"prompt_tokens": count}}] for count in counts)
+    error = nb.attempt(
+        "text = 'word ' * 4000\n%gemini -m local Sum up @text" + "\n%gemini More" * (len(counts) - 1)
+    ).error
+    assert ("OLLAMA_CONTEXT_LENGTH" in error) == is_cut == bool(error)
+
+
+def test_a_template_with_no_tools_gets_them_in_the_prompt():
+    function = {"name": "stock", "arguments": '{"part": "bolt"}'}
+    messages = [
+        {"role": "user", "content": "Bolts?"},
+        {"role": "assistant", "content": "", "tool_calls": [{"id": "1", "function": function}]},
+        {"role": "tool", "tool_call_id": "1", "content": "40"},
+    ]
+    system, _, called, result = with_tools_in_prompt({"messages": messages, "tools": [{"name": "stock"}]})[
+        "messages"
+    ]
+    assert '"stock"' in system["content"] and result["content"].startswith("stock returned: 40")
+    assert calls_in("Let me look. " + called["content"]) == ("Let me look.", [function])
+    assert calls_in("<tool_call>[{broken") == ("<tool_call>[{broken", [])
+
+
+@pytest.mark.large_model
+@pytest.mark.timeout(1800)
+def test_a_real_model_calls_a_function_and_uses_its_result(new_kernel):
+    kernel = new_kernel(JUPYTER_INTERACTIONS_LOCAL_MODEL=model_file("1.7B"))
+    kernel.run(
+        "asked = []\ndef stock(part: str) -> int:\n    'How many of a part are in stock.'\n    asked.append(part); return 7319"
+    )
+    kernel.run(
+        "%gemini -m local --seed 1 --max-tokens 80 -t stock -o got How many bolts are in stock?", timeout=1500
+    )
+    assert "bolt" in kernel.value("asked")[0] and "7319" in kernel.value("got").replace(",", "")

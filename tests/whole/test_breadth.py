@@ -67,11 +67,11 @@ def test_an_ascii_locale(new_kernel, server, folder):
     ] == [True] * 3
 
 
-def doctor(folder, environment, **changes):
+def doctor(folder, environment, *flags, **changes):
     command = [
         sys.executable,
         "-c",
-        "from jupyter_interactions.cli import main; raise SystemExit(main(['doctor']))",
+        f"from jupyter_interactions.cli import main; raise SystemExit(main({['doctor', *flags]}))",
     ]
     done = subprocess.run(command, cwd=folder, env=environment | changes, capture_output=True, text=True)
     assert not done.stderr and TOKEN not in done.stdout
@@ -96,3 +96,25 @@ def test_doctor(nb, folder, environment, server):
     lines = doctor(folder, environment, GEMINI_API_KEY="")
     assert lines["key"].startswith("FAIL No Gemini API key") and lines["journal"].startswith("FAIL")
     assert journal.read_bytes() == b"damaged" * 99
+
+
+def test_doctor_live_checks_the_service_and_leaves_nothing(folder, environment, server):
+    def answer(request):
+        words = re.findall(r"\bw[0-9a-f]{6}\b", str(request.history))
+        if not words:
+            return {"call": [{"name": "code_word"}]}
+        return {"json": words[:1]}
+
+    server.rules.append(answer)
+    lines = doctor(folder, environment, "--live")
+    assert all(
+        lines[name].startswith("ok")
+        for name in ("function", "chain", "delete", "resend", "schema", "cleanup")
+    )
+    assert len(server.requests) == 5 and not server.service.runs and not list(folder.glob(".jupyter*"))
+
+    leak = f"Project 123456789012 at {server.url} in {folder} refused {environment['GEMINI_API_KEY']}."
+    server.rules[:] = [{"fault": {"status": 403, "message": leak}}]
+    lines = doctor(folder, environment, "--live")
+    assert lines["function"].startswith("FAIL") and "chain" not in lines
+    assert not re.search(rf"123456789012|127\.0\.0\.1|{folder}|dummy", str(lines))

@@ -1,8 +1,10 @@
 """The lessons, and the command that opens them."""
 
 import json
+import re
 import subprocess
 import sys
+from itertools import pairwise
 
 import nbformat
 import pytest
@@ -49,6 +51,12 @@ def test_a_lesson_says_who_answered_and_runs_with_a_key(lesson, tmp_path, home, 
     del environment["JPY_SESSION_NAME"]
     assert "Gemini answers this lesson" in json.dumps(execute(copy_to(tmp_path) / lesson.name, environment))
     assert server.bodies and not any(body.get("model") == "scripted" for body in server.bodies)
+    assert len(server.bodies) <= 20, "a free key's day"
+    for before, cell in pairwise(nbformat.read(lesson, 4).cells):
+        if cell.cell_type == "code" and re.search(
+            "@deep-research|@antigravity|google_search|flex|-pro", cell.source
+        ):
+            assert "needs a key with billing" in before.source
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
