@@ -1,10 +1,13 @@
 """Tools for a model whose chat template has no place for them. They go in the prompt, and calls are read from the text."""
 
 import json
+import re
 
 from ..steps import Json
 
 _OPENING, _CLOSING = "<tool_call>", "</tool_call>"
+_AS_CODE = re.compile(r"\s*(\w+)\((\{.*\})\)\s*", re.DOTALL)
+"""Small models also write a call as `name({...})`."""
 _GO_ON = "\n\nUse that to answer my request, in words."
 _INSTRUCTION = f"""You can call these functions:
 <tools>{{tools}}</tools>
@@ -26,7 +29,10 @@ def with_tools_in_prompt(chat: Json) -> Json:
 
 def calls_in(text: str) -> tuple[str, list[Json]]:
     """The words before the first call, and the calls. Text that is no valid call stays text."""
-    words, *parts = text.split(_OPENING)
+    tagged = text
+    if code := _AS_CODE.fullmatch(text):
+        tagged = f'{_OPENING}{{"name": "{code[1]}", "arguments": {code[2]}}}'
+    words, *parts = tagged.split(_OPENING)
     calls: list[Json] = []
     for part in parts:
         try:

@@ -150,4 +150,9 @@ def test_completion(nb, code, wanted):
     (nb.folder / "sales 2.csv").touch()
     nb.run("sales = 1\n%gemini -c side hi")
     reply = nb.complete(code)
-    assert sorted(reply["matches"]) == sorted(wanted) and wanted[0].startswith(code[reply["cursor_start"] :])
+    if nb.value("__import__('IPython').version_info[0]") == 7:  # it adds Python's completions to ours
+        completed = [code[: reply["cursor_start"]] + match for match in reply["matches"]]
+        assert all(any(line.endswith(word) for line in completed) for word in wanted)
+    else:
+        assert sorted(reply["matches"]) == sorted(wanted)
+        assert wanted[0].startswith(code[reply["cursor_start"] :])

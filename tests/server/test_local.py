@@ -171,6 +171,7 @@ def test_a_template_with_no_tools_gets_them_in_the_prompt():
     ]
     assert '"stock"' in system["content"] and result["content"].startswith("stock returned: 40")
     assert calls_in("Let me look. " + called["content"]) == ("Let me look.", [function])
+    assert calls_in('stock({"part": "bolt"})') == ("", [function])
     assert calls_in("<tool_call>[{broken") == ("<tool_call>[{broken", [])
 
 

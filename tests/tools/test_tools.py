@@ -130,7 +130,7 @@ def test_run_python_asks_and_remembers_outside_the_journal(nb, server, home):
         "image",
         "image",
     ]
-    assert run.markdown.count("<img") == 2 and not run.data("image/png")
+    assert run.markdown.count("<img") == 2 and len(run.data("image/png")) == 2
     nb.restart()
     assert "replayed" in nb.run("%gemini -t run_python go", "A", stdin=False).text and nb.value("ran") == 1
     shutil.rmtree(next(home.rglob("approvals")))
