@@ -1,0 +1,1 @@
+"""How well answers agree with a person's labels. It knows nothing of models or table libraries."""
