@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from . import sandboxes, streaming, uploads
+from . import batches, sandboxes, streaming, uploads
 from .refusals import MALFORMED_BODY, Refusal
 from .run import Run
 from .service import Service
@@ -33,6 +33,7 @@ def make_app(service: Service, token: str, *middleware: Middleware) -> Starlette
         Route("/{version}/interactions/{id}", _get, methods=["GET"]),
         Route("/{version}/interactions/{id}", _delete, methods=["DELETE"]),
         Route("/{version}/interactions/{id}/cancel", _cancel, methods=["POST"]),
+        *batches.ROUTES,
         *uploads.ROUTES,
         *sandboxes.ROUTES,
     ]

@@ -6,6 +6,7 @@ from typing import Any
 from ..steps import Json
 from . import rules
 from .answers import AnswerRequest, AnswerSource
+from .batches import Batch
 from .refusals import NO_ACCESS_TO_FILE, Refusal
 from .run import Run
 from .sandboxes import Sandboxes
@@ -20,13 +21,16 @@ class UnknownParent(Refusal):
 
 
 class Service:
-    """Holds the interactions, files and sandboxes, and starts a run for each request that it accepts."""
+    """Holds the interactions, files, batches and sandboxes, and starts a run for each request that it accepts."""
 
     def __init__(self, source: AnswerSource, *, remember: int = 0) -> None:
         self.source = source
         self.runs: dict[str, Run] = {}
         self.files: dict[str, bytes] = {}
         self.sandboxes = Sandboxes()
+        self.batches: dict[str, Batch] = {}
+        self.most_batches = 100
+        """That may run at once."""
         self.bodies: deque[Json] = deque(maxlen=remember)
         """The latest bodies of create, refused ones too."""
         self.requests: deque[AnswerRequest] = deque(maxlen=remember)
