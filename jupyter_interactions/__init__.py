@@ -17,7 +17,20 @@ from .errors import (
 from .magics import load_ipython_extension, unload_ipython_extension
 
 if TYPE_CHECKING:
-    from .public import Citation, Job, Media, Step, Turn, Usage, ask, ask_async, configure, map_rows
+    from .public import (
+        Citation,
+        Job,
+        Media,
+        Score,
+        Step,
+        Turn,
+        Usage,
+        ask,
+        ask_async,
+        configure,
+        map_rows,
+        score,
+    )
 
 __all__ = [
     "AnswerError",
@@ -29,6 +42,7 @@ __all__ = [
     "JobError",
     "Media",
     "OfflineError",
+    "Score",
     "ServiceError",
     "SetupError",
     "Step",
@@ -40,6 +54,7 @@ __all__ = [
     "configure",
     "load_ipython_extension",
     "map_rows",
+    "score",
     "unload_ipython_extension",
 ]
 

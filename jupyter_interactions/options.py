@@ -1,14 +1,20 @@
 """The one option table. The magics' parser, their help, completion and `ask()` all read it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypedDict, get_args
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import product
+from math import prod
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from .errors import InputError, did_you_mean
 from .settings import THINKING, TIERS
 from .steps import clip
 
 AnswerFormat = Literal["markdown", "text", "code", "json"]
+VARIABLE = ("model", "system", "think", "prompt")
+"""What a comparison can vary. Each is a column of its table, as is `RUN`."""
+RUN = "run"
+MOST_VARIANTS = 100
 
 
 @dataclass(frozen=True)
@@ -47,12 +53,21 @@ def _switch(flags: str, help: str) -> Any:
 class Options:
     """The options of one prompt, checked."""
 
-    model: str | None = _option("-m --model", "ID", "The model. `local` is the local model.")
-    system: str | None = _option(
-        "-s --system", "TEXT", "System instruction; holds for the turns that descend from this one."
+    model: str | None = _option(
+        "-m --model", "ID", "The model. `local` is the local model. Repeat it to compare."
     )
-    think: str | None = _option("--think", "LEVEL", "How long the model thinks.", choices=THINKING)
-    tier: str | None = _option("--tier", "TIER", "Billing tier.", choices=TIERS)
+    system: str | None = _option(
+        "-s --system",
+        "TEXT",
+        "System instruction; holds for the turns that descend from this one. Repeat it to compare.",
+    )
+    think: str | None = _option(
+        "--think", "LEVEL", "How long the model thinks. Repeat it to compare.", choices=THINKING
+    )
+    repeat: int | None = _option("--repeat", "N", "Ask for this many samples, to compare.", int, minimum=1)
+    tier: str | None = _option(
+        "--tier", "TIER", "Billing tier. `batch` runs `--map` as a job at Google.", choices=(*TIERS, "batch")
+    )
     max_tokens: int | None = _option("--max-tokens", "N", "Limit the answer's length.", int, minimum=1)
     seed: int | None = _option("--seed", "N", "Seed for sampling.", int)
     set: Sequence[Any] = _option(
@@ -93,6 +108,15 @@ class Options:
     network: str | None = _option("--network", "none|DOMAIN,…", "Limit what the sandbox can reach.")
     map: Any = _option("--map", "EXPR", "One isolated request for each row or item.", object)
     limit: int | None = _option("--limit", "N", "With `--map`: only the first rows.", int, minimum=1)
+    sample: int | None = _option(
+        "--sample", "N", "With `--map`: only this many random rows, the same each time.", int, minimum=1
+    )
+    gold: Sequence[str] = _option(
+        "--gold",
+        "[FIELD=]COLUMN",
+        "With `--map`: score the answers against your own labels. Repeatable.",
+        list,
+    )
     pack: int | None = _option("--pack", "N", "With `--map`: this many rows in each request.", int, minimum=1)
     concurrency: int | None = _option(
         "--concurrency", "N", "With `--map`: the most requests at once.", int, minimum=1
@@ -106,6 +130,10 @@ class Options:
     """What follows the prompt in Python. It is no option, so it is not in the table."""
     expands_system: bool = False
     """Whether `system` was typed, and so may hold references. In Python it may be anyone's text."""
+    varied: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The values of each option that has several. The option itself then holds the first."""
+    is_variant: bool = False
+    """Whether these are the options of one answer in a comparison."""
 
     def __post_init__(self) -> None:
         given = {name for name in TABLE if self.has(name)}
@@ -118,6 +146,10 @@ class Options:
         for name, needed in _NEEDS:
             if name in given and needed not in given:
                 raise InputError(f"{TABLE[name].flags[-1]} works only with {TABLE[needed].flags[-1]}.")
+        if self.compares:
+            self._check_comparison(given)
+        if self.tier == "batch":
+            _check_batch(given)
         if "schema" in given and self.format not in (None, "json"):
             raise InputError(
                 f"--schema asks for JSON, so it cannot be combined with -f {self.format}. Remove one."
@@ -127,13 +159,49 @@ class Options:
         if self.out is not None and not self.out.isidentifier():
             raise InputError(f"--out needs a variable's name, such as `answer`; not {self.out!r}.")
 
+    def _check_comparison(self, given: Collection[str]) -> None:
+        count = prod(map(len, self.varied.values())) * (self.repeat or 1)
+        if count > MOST_VARIANTS:
+            raise InputError(
+                f"That would compare {count:,} variants and runs, and the limit is {MOST_VARIANTS}.\n"
+                "Compare fewer; for many samples, --map over range(N) with {item} in the prompt."
+            )
+        if "map" in given:
+            return
+        if self.new:
+            raise InputError(
+                "A comparison leaves the chain where it is, so it cannot restart it.\nUse --alone in place of --new."
+            )
+        if self.fix or self.agent == "main":
+            raise InputError(
+                "%agent and --fix change the notebook, so they give one answer and cannot compare.\nCompare with %%gemini."
+            )
+
+    @property
+    def compares(self) -> bool:
+        return bool(self.varied) or (self.repeat or 1) > 1
+
+    def variants(self, prompt: str) -> list["Variant"]:
+        """Every combination, in every run. With nothing varied there is one, which has no labels."""
+        if not self.compares:
+            return [Variant({}, prompt, self)]
+        names = [name for name in VARIABLE if name in self.varied]
+        found = []
+        for values in product(*(self.varied[name] for name in names)):
+            labels: dict[str, Any] = dict(zip(names, values, strict=True))
+            chosen = {name: value for name, value in labels.items() if name != "prompt"}
+            options = replace(self, **chosen, varied={}, repeat=None, is_variant=True)
+            for run in range(1, (self.repeat or 1) + 1):
+                found.append(Variant(labels | {RUN: run}, labels.get("prompt", prompt), options))
+        return found
+
     def has(self, name: str) -> bool:
         value = getattr(self, name)
         return not (value is None or value is False or (TABLE[name].kind is list and not value))
 
     @classmethod
-    def of(cls, given: dict[str, Any], objects: Sequence[Any] = ()) -> "Options":
-        """Options from keyword arguments."""
+    def of(cls, given: dict[str, Any], objects: Sequence[Any] = (), prompts: Sequence[str] = ()) -> "Options":
+        """Options from keyword arguments, or from a parsed line. `prompts` are several to compare."""
         checked: dict[str, Any] = {}
         for keyword, value in given.items():
             name = {"tool": "tools", "skill": "skills"}.get(keyword, keyword)
@@ -141,16 +209,49 @@ class Options:
                 raise InputError(f"There is no option {name!r}.{did_you_mean(name, TABLE)}")
             if value is None:
                 continue
+            if name == "gold" and isinstance(value, Mapping):
+                value = [f"{answer}={column}" for answer, column in value.items()]
             if TABLE[name].kind is list and not isinstance(value, list | tuple):
                 value = [value]
             add_option(checked, name, value)
-        return cls(**checked, objects=objects)
+        varied = {name: checked[name] for name in VARIABLE if isinstance(checked.get(name), list)}
+        checked |= {name: values[0] for name, values in varied.items()}
+        if len(set(prompts)) > 1:
+            varied["prompt"] = list(dict.fromkeys(prompts))
+        return cls(**checked, objects=objects, varied=varied)
+
+
+class Variant(NamedTuple):
+    """One combination of a comparison, in one of its runs."""
+
+    labels: dict[str, Any]
+    """Its value of each thing that varies, as it was written, and its run."""
+    prompt: str
+    options: Options
+
+
+def _check_batch(given: Collection[str]) -> None:
+    if "map" not in given:
+        raise InputError(
+            "--tier batch works only with --map.\nFor one prompt at half price, use --tier flex."
+        )
+    for name in ("tools", "skills", "agent", "after", "pack", "no_store", "set", "concurrency", "rpm"):
+        if name in given:
+            raise not_in_batch(TABLE[name].flags[-1])
+
+
+def not_in_batch(what: str) -> InputError:
+    return InputError(
+        f"--tier batch does not support {what}. Nothing was sent.\nRemove it, or use --tier flex."
+    )
 
 
 def add_option(given: dict[str, Any], name: str, value: Any) -> None:
     """A repeatable option gains these values. Any other is refused if it has another value already."""
     if TABLE[name].kind is list:
         given[name] = [*given.get(name, ()), *value]
+    elif name in VARIABLE:
+        given[name] = _one_or_several(name, given.get(name, []), value)
     elif name in given and given[name] != value:
         values = f"{clip(str(given[name]), 30)} and {clip(str(value), 30)}"
         raise InputError(f"{TABLE[name].flags[-1]} is given twice, as {values}.\nRemove one.")
@@ -158,12 +259,31 @@ def add_option(given: dict[str, Any], name: str, value: Any) -> None:
         given[name] = value
 
 
+def is_comparison(given: Mapping[str, Any]) -> bool:
+    """From options as they are written, before they are checked."""
+    return given.get("repeat") not in (None, 1) or any(isinstance(given.get(name), list) for name in VARIABLE)
+
+
+def _one_or_several(name: str, *given: Any) -> str | list[str]:
+    values: list[str] = []
+    for part in given:
+        values += part if isinstance(part, list | tuple) else [part]
+    if not values:
+        raise InputError(f"{name} is an empty list.\nGive one value, or several to compare.")
+    for value in values:
+        TABLE[name].check(value)
+    if len(set(values)) == 1:
+        return values[0]
+    return list(dict.fromkeys(values))
+
+
 class Keywords(TypedDict, total=False):
     """The options as `ask()` takes them, for editors and type checkers; all but those that can make it give a job."""
 
-    model: str | None
-    system: str | None
-    think: str | None
+    model: str | Sequence[str] | None
+    system: str | Sequence[str] | None
+    think: str | Sequence[str] | None
+    repeat: int | None
     tier: str | None
     max_tokens: int | None
     seed: int | None
@@ -187,6 +307,8 @@ class Keywords(TypedDict, total=False):
     network: str | None
     map: Any
     limit: int | None
+    sample: int | None
+    gold: str | Sequence[str] | Mapping[str, str]
     pack: int | None
     concurrency: int | None
     rpm: int | None
@@ -204,6 +326,7 @@ _CONFLICTS: Sequence[tuple[str, str, str]] = (
     ("alone", "new", "--alone leaves the chain where it is, and --new restarts it"),
     ("map", "fix", "--fix is about one error"),
     ("map", "raw", "--raw would leave the columns unfilled"),
+    ("limit", "sample", "each chooses the rows"),
     ("no_store", "background", "the service must store a job"),
 )
-_NEEDS = [(name, "map") for name in ("limit", "pack", "concurrency", "rpm")]
+_NEEDS = [(name, "map") for name in ("limit", "sample", "gold", "pack", "concurrency", "rpm")]

@@ -1,8 +1,9 @@
 """The Python forms of the magics."""
 
 import sys
+import warnings
 from collections import ChainMap
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Unpack, overload
 
@@ -12,13 +13,27 @@ from .errors import InputError, did_you_mean
 from .jobs.job import Job
 from .magics import current_session
 from .options import Keywords, Options
+from .rows.score import Score, score_table
 from .session import asking
 from .session.references import reference_in
 from .steps import Media, Step, Usage, clip
 from .turn.citations import Citation
 from .views.result import Turn
 
-__all__ = ["Citation", "Job", "Media", "Step", "Turn", "Usage", "ask", "ask_async", "configure", "map_rows"]
+__all__ = [
+    "Citation",
+    "Job",
+    "Media",
+    "Score",
+    "Step",
+    "Turn",
+    "Usage",
+    "ask",
+    "ask_async",
+    "configure",
+    "map_rows",
+    "score",
+]
 
 
 def _callers_names() -> Mapping[str, Any]:
@@ -124,19 +139,37 @@ def ask_async(
 
 def map_rows(
     rows: Any,
-    prompt: str,
+    prompt: str | Sequence[str],
     *objects: Any,
     background: bool = False,
     agent: str | None = None,
     **options: Unpack[Keywords],
 ) -> Any:
-    """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it."""
+    """One isolated request for each row or item, as `--map` makes them. Gives the table, or a `Job` for it.
+
+    A list of prompts, or a list for `model`, `system` or `think`, compares them in one long table.
+    """
     if isinstance(rows, str) and not ("*" in rows and "{" not in rows):
         raise InputError("map_rows takes the rows first, and then the prompt.")
     given = {**options, "map": rows, "background": background, "agent": agent}
-    return asking.value_of(
-        asking.ask(current_session(), prompt, Options.of(given, objects), _callers_names())
-    )
+    prompts: list[Any] = list(prompt) if isinstance(prompt, list | tuple) else [prompt]
+    if not prompts or not all(isinstance(text, str) and text.strip() for text in prompts):
+        raise InputError(
+            "The prompt is empty or is not text.\nGive one prompt, or a list of them to compare."
+        )
+    checked = Options.of(given, objects, prompts)
+    return asking.value_of(asking.ask(current_session(), prompts[0], checked, _callers_names()))
+
+
+def score(table: Any, gold: str, answer: str = "answer", *, by: str | Sequence[str] | None = None) -> Score:
+    """How the column `answer` agrees with the labels in the column `gold`, where blank means unlabelled.
+
+    `by` names the columns whose groups are scored apart. By default these are a comparison's own columns.
+    """
+    result = score_table(table, gold, answer, [by] if isinstance(by, str) else by)
+    for note in result.notes:
+        warnings.warn(note, stacklevel=2)
+    return result
 
 
 def configure(**values: Any) -> None:

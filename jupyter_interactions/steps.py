@@ -70,6 +70,9 @@ class Usage:
     def total(self) -> int:
         return self.input + self.thought + self.output
 
+    def __floordiv__(self, parts: int) -> "Usage":
+        return Usage(self.input // parts, self.cached // parts, self.thought // parts, self.output // parts)
+
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
             self.input + other.input,

@@ -13,7 +13,7 @@ LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 
 def copy_to(place):
     left_out = shutil.ignore_patterns(
-        ".jupyter_interactions", ".ipynb_checkpoints", ".env", "my-lesson.jsonl"
+        ".jupyter_interactions", ".ipynb_checkpoints", ".env", "my-lesson.jsonl", "methods.md"
     )
     return shutil.copytree(ROOT / "notebooks", place / "lessons", ignore=left_out)
 

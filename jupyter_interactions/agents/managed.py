@@ -49,6 +49,8 @@ class ManagedAgent:
         else:
             refused.append("plan")
         flags = [TABLE[name].flags[-1] for name in refused if options.has(name)]
+        if options.compares:
+            flags.append("comparisons")
         if options.format == "json":
             flags.append("-f json")
         if flags:

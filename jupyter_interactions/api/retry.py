@@ -1,7 +1,9 @@
-"""The one retry policy: 429 and 503 only, since the service has then done no work that it could bill."""
+"""When to send again: after 429 and 503 only, since the service has then done no work that it could bill."""
 
 import asyncio
+import itertools
 import random
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -36,5 +38,33 @@ async def with_retries(
             attempt += 1
             logger.info("Retry %d of %d in %.1f s, after status %s", attempt, retries, pause, error.status)
             waiting(f"{error.detail.rstrip('.')}. Retry {attempt} of {retries}", pause)
+            await asyncio.sleep(pause)
+            waiting("", 0)
+
+
+async def wait_out(
+    send: Callable[[], Awaitable[T]],
+    patience: float,
+    last_progress: Callable[[], float],
+    waiting: Callable[[str, float], None],
+) -> T:
+    """For flex, which sheds load by design: try until nothing has been answered for `patience` seconds."""
+    started = time.monotonic()
+    attempts = itertools.count()
+    while True:
+        try:
+            return await send()
+        except ServiceError as error:
+            if error.kind != "busy":
+                raise
+            left = max(started, last_progress()) + patience - time.monotonic()
+            if left <= 0:
+                message = (
+                    f"Flex had no room for {patience:g} s: {error.detail}\n"
+                    "Run the cell again later, remove --tier flex, or raise `%config Interactions.job_timeout`."
+                )
+                raise ServiceError(message, "quota", error.detail, status=error.status) from None
+            pause = min(left, backoff(next(attempts), error.wait))
+            waiting("Flex has no room. Next try", pause)
             await asyncio.sleep(pause)
             waiting("", 0)

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
-from ..errors import ServiceError
+from ..errors import InteractionsError, ServiceError
 from .retry import LONGEST_WAIT
 
 WIDEST = 128
@@ -15,6 +15,10 @@ MARGIN = 0.98
 """Of a rate that the service states, since its clock is not ours."""
 BREATH = 0.003
 """Seconds between two requests in which replies are read. The SDK holds the loop while it builds a request."""
+
+
+class RunStopped(InteractionsError):
+    """A request was not sent, since another has ended the run."""
 
 
 class Throttle:
@@ -31,13 +35,15 @@ class Throttle:
             self._top_rate = min(FASTEST, rpm / 60)
         self._base_rate = self._top_rate
         """Requests a second, as the last 429 left it."""
+        self.served_at = 0.0
+        """The monotonic time of the latest answer."""
         self._in_flight = 0
         self._sent_since_slowing = 0
         self._served_since_slowing = 0
         self._slowed_at = self._narrowed_at = time.monotonic()
         self._has_slowed = False
         self._next_start = 0.0
-        self._closed = False
+        self.closed_by: InteractionsError | None = None
         self._queue = asyncio.Lock()
         self._landed = asyncio.Event()
 
@@ -62,15 +68,16 @@ class Throttle:
                 self._back_off(error, started)
             raise
         else:
+            self.served_at = time.monotonic()
             self._served_since_slowing += 1
             self._width = min(self.concurrency, self._width + 1)
         finally:
             self._in_flight -= 1
             self._landed.set()
 
-    async def close(self) -> None:
-        """Send no more, and wait for the requests that have been sent."""
-        self._closed = True
+    async def close(self, cause: InteractionsError) -> None:
+        """Send no more, and wait for the requests that have been sent. Those that are waiting raise `RunStopped`."""
+        self.closed_by = self.closed_by or cause
         while self._in_flight:
             await self._next_landing()
 
@@ -80,8 +87,8 @@ class Throttle:
         await asyncio.sleep(BREATH)
         while (pause := self._next_start - time.monotonic()) > 0:
             await asyncio.sleep(pause)
-        if self._closed:
-            await asyncio.Future()  # until the run cancels it
+        if self.closed_by:
+            raise RunStopped
 
     async def _next_landing(self) -> None:
         self._landed.clear()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..api.models import facts_of
 from ..errors import InputError
 from ..line import parse_line
+from ..options import VARIABLE, is_comparison
 
 Restriction = Literal["no_store", "local"]
 RESTRICTIONS: tuple[Restriction, ...] = ("no_store", "local")
@@ -31,7 +32,7 @@ class Statement:
     sets: frozenset[Restriction] = frozenset()
     lifts: frozenset[Restriction] = frozenset()
     binds_chain: bool = True
-    """False for `--alone` and `--map`, whose options bind that call only."""
+    """False for `--alone`, `--map` and comparisons, whose options bind that call only."""
     is_prompt: bool = True
     selects_chain: bool = False
 
@@ -41,13 +42,15 @@ class Statement:
         model, sets, lifts = options.get("model"), set[Restriction](), set[Restriction]()
         if options.get("no_store"):
             sets.add("no_store")
-        if model == "local":
+        if model == "local" or (isinstance(model, list) and "local" in model):
             sets.add("local")
         elif model not in (None, "scripted"):
             lifts.add("local")
         if options.get("new"):
             lifts.update(RESTRICTIONS)
         binds_chain = not options.get("alone") and options.get("map") is None
+        if is_comparison(options):
+            binds_chain = False
         if isinstance(model, str) and facts_of(model).takes_prompt_alone:
             binds_chain = False
         chain = options.get("chain")
@@ -133,6 +136,9 @@ def _calls(source: str) -> Iterator[tuple[int, Statement]]:
         for keyword in node.keywords:
             if isinstance(keyword.value, ast.Constant):
                 options[str(keyword.arg)] = keyword.value.value
+            elif isinstance(keyword.value, ast.List | ast.Tuple) and keyword.arg in VARIABLE:
+                values = [getattr(item, "value", item) for item in keyword.value.elts]
+                options[str(keyword.arg)] = values[0] if len(values) == 1 else values
             elif keyword.arg in ("no_store", "map"):
                 options[keyword.arg] = True
         if name == "map_rows" or node in only_defined:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ..journal.exchange import Exchange, id_of
 from ..journal.turns import NO_ID
 from ..steps import Json, digest
+from ..turn.progress import Tally
 from .cell_source import Restriction
 from .cells import CellKey, cell_id
 
@@ -53,6 +54,8 @@ class Node:
     value: Any = None
     parse: Callable[[str], Any] | None = None
     """What made that value from the answer's text. Neither is stored."""
+    tallies: list[Tally] = field(default_factory=list)
+    """For a run over rows, how each variant was asked and answered. It is not stored either."""
     restored: bool = False
     """Whether it comes from the journal, so that its cell has not run in this kernel."""
 

@@ -104,6 +104,13 @@ class Tree:
         self._save(node.cell)
         return node
 
+    def held_by_cells(self) -> list[Node]:
+        """Every turn of the cells before this one, in their order, and of this one."""
+        cells: Iterable[CellKey] = [cell for cell in self.runs if cell not in self._deleted]
+        if self.cell.above is not None:
+            cells = [*(cell.id for cell in self.cell.above), self.cell.key]
+        return [node for cell in cells for node in self.runs.get(cell, ())]
+
     def add_running_job(self, node: Node) -> None:
         self.runs.setdefault(self.cell.key, []).append(node)
 

@@ -1,5 +1,6 @@
 """Jobs that an earlier kernel sent, and that no cell of this one has taken up."""
 
+import asyncio
 import time
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from ..turn.context import TurnContext
 from ..turn.loop import Outcome, replay_or_send, run_to_end
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
+from .batch import Batch
 from .handle import JobHandle
 from .job import CANCELLED, Job
 from .reader import JobReader
@@ -36,6 +38,8 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
         await replay_or_send(context, spec, draft, state)
 
     async def follow_all() -> Outcome:
+        if first.rows:
+            return await _collect(context, requests, state)
         await all_of(*map(follow, requests))
         last = state.exchanges[-1]
         if len(requests) > 1 or last.status == "requires_action" or first.is_subagent:
@@ -46,9 +50,34 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
 
     async def run() -> None:
         outcome = await run_to_end(context, state, follow_all())
-        _store_turn(NodeStore(journal, first.notebook), first, replay.owner.chain, outcome)
+        if outcome.tip:
+            _store_turn(NodeStore(journal, first.notebook), first, replay.owner.chain, outcome)
 
     return Job(handle, state, context.caller, None, run)
+
+
+def _batches(context: TurnContext, requests: list[Pending], state: TurnState) -> list[Batch]:
+    owner = PendingTable(context.replay.journal).owner(requests[0].key) or context.replay.owner
+    context = replace(context, replay=replace(context.replay, owner=owner))
+    return [Batch(context, _endpoint(context, pending), pending, state) for pending in requests]
+
+
+async def _collect(context: TurnContext, requests: list[Pending], state: TurnState) -> Outcome:
+    """Put a batch's rows in the journal. Only its cell has the table that they belong in."""
+    assert isinstance(context.sender, BackgroundSender)
+    batches = [batch for batch in _batches(context, requests, state) if await batch.exists()]
+    context.sender.handle.accept()
+    context.sender.handle.stoppers.update(batch.cancel for batch in batches)
+    state.begin()
+    endings = {ended.status for ended in await all_of(*(batch.finish() for batch in batches))}
+    if "cancelled" in endings:
+        state.end("cancelled")
+        raise asyncio.CancelledError
+    state.note(
+        f"The batch has ended ({', '.join(sorted(endings)) or 'it never reached the service'}), and its answers are kept. "
+        "Run its cell to get the table; only rows with no answer are sent again."
+    )
+    return Outcome(None, None)
 
 
 def _store_turn(store: NodeStore, pending: Pending, chain: str, outcome: Outcome) -> None:
@@ -78,6 +107,10 @@ def _store_turn(store: NodeStore, pending: Pending, chain: str, outcome: Outcome
 async def cancel_orphan(context: TurnContext, requests: list[Pending]) -> str:
     """Gives what became of it."""
     outcome = CANCELLED
+    if requests[0].rows:
+        if any(await all_of(*(batch.cancel() for batch in _batches(context, requests, TurnState())))):
+            return CANCELLED
+        return "had already ended. Run its cell to get the table"
     for pending in requests:
         if pending.sending:
             outcome = f"is no longer listed. {MAY_BE_RUNNING.splitlines()[0].rstrip('.')}"

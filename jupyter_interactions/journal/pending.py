@@ -9,6 +9,9 @@ from .database import Statement
 from .exchanges import Journal
 from .ownership import Owner, is_unnamed
 
+BATCH_KEY = "batch-"
+"""How a batch's key starts."""
+
 
 @dataclass
 class Pending:
@@ -36,6 +39,8 @@ class Pending:
     """Whether following it was given up, so that `--fresh` may replace it."""
     environment: str | None = None
     started: float = field(default_factory=time.time)
+    rows: str = ""
+    """For a batch: the keys of its rows, with spaces between. `interaction_ids` then holds the batch's name."""
 
     def to_json(self) -> Json:
         return {
@@ -55,6 +60,7 @@ class Pending:
             "lost": self.lost,
             "environment": self.environment,
             "started": self.started,
+            "rows": self.rows,
         }
 
     @classmethod
@@ -76,6 +82,7 @@ class Pending:
             lost=data["lost"],
             environment=data["environment"],
             started=data["started"],
+            rows=data.get("rows", ""),
         )
 
 
@@ -98,6 +105,9 @@ class PendingTable:
             for pending in self._load("WHERE json_extract(data, '$.cell') = ?", cell or "")
             if pending.notebook == notebook or (is_unnamed(notebook) and is_unnamed(pending.notebook))
         ]
+
+    def batches(self) -> list[Pending]:
+        return self._load("WHERE key LIKE ? ORDER BY rowid", f"{BATCH_KEY}%")
 
     def owner(self, key: str) -> Owner | None:
         for (owner,) in self._journal.database.read("SELECT owner FROM pending WHERE key = ?", key):

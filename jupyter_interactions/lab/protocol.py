@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from ..api.models import MANAGED_AGENTS, facts_of
 from ..errors import InputError
 from ..line import parse_line
+from ..options import is_comparison
 
 if TYPE_CHECKING:
     from ..conversation.cells import CellInfo
@@ -109,4 +110,5 @@ def _prompts(source: str) -> bool:
         return False
     managed = prompt.partition(" ")[0].removeprefix("@") in MANAGED_AGENTS
     is_alone = facts_of(str(given.get("model"))).takes_prompt_alone
+    is_alone = is_alone or is_comparison(given)
     return bool(prompt or found[1] == "%%") and not (managed or is_alone or _OFF_THE_CHAIN & given.keys())

@@ -166,7 +166,8 @@ def run_command(session: Session, line: str, body: str) -> bool:
     if not name or name.startswith("-"):
         raise InputError(f"{command} needs a name: %agent {command} NAME")
     more, purpose = parse_line(rest)
-    COMMANDS[command](
-        session, name.removeprefix("@"), f"{purpose}\n{body}".strip(), Options(**merged(given, more))
-    )
+    options = Options.of(merged(given, more))
+    if options.compares:
+        raise InputError(f"%agent {command} compares nothing.\nGive each option once.")
+    COMMANDS[command](session, name.removeprefix("@"), f"{purpose}\n{body}".strip(), options)
     return True

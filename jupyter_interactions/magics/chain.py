@@ -102,18 +102,23 @@ def _resume(session: Session) -> None:
 
 
 def _export(session: Session, file: str) -> None:
-    path, head = path_of(file), session.tree.conversation(session.tree.chain())
+    tree, chain = session.tree, session.tree.chain()
+    path, head = path_of(file), tree.conversation(chain)
+    runs = [tally for node in tree.held_by_cells() if node.chain == chain for tally in node.tallies]
     if path.suffix.lower() not in _EXPORTS:
         raise InputError(f"%chain export writes Markdown or JSON, so {file} must end in .md or .json.")
-    if head is None or head.tip is None:
+    if not (runs or (head and head.tip)):
         raise InputError("This chain has no turns to export.\nRun its cells first, or `%chain resume`.")
     if os.path.isfile(path) and EXPORT_MARK.encode() not in path.read_bytes()[:200]:  # noqa: PTH113 (never raises)
         raise InputError(
             f"{file} exists and is not an earlier export, so it was left alone.\nChoose another name."
         )
     document = Document(path)
-    document.write(_EXPORTS[path.suffix.lower()](head, document))
-    say(f"Wrote {plural(sum(node.kind == 'turn' for node in head.path()), 'turn')} to {file}.")
+    document.write(_EXPORTS[path.suffix.lower()](chain, head, runs, document))
+    written = plural(sum(node.kind == "turn" for node in head.path()) if head else 0, "turn")
+    if runs:
+        written += f" and {plural(len(runs), 'run')} over rows"
+    say(f"Wrote {written} to {file}.")
 
 
 def _record(session: Session, file: str) -> None:

@@ -3,6 +3,7 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from IPython.core.magic import (
@@ -104,7 +105,7 @@ class InteractionMagics(Magics):
         %chain use NAME      use that chain from here on
         %chain undo          take back the last turn
         %chain resume        take up this notebook's last conversation in a new kernel
-        %chain export FILE   write the conversation to a .md or .json file
+        %chain export FILE   write the conversation and runs over rows to a .md or .json file
         %chain record FILE   replay the answers in that file, and add new ones; `off` stops
         %chain forget [NAME] delete a chain from the server and the journal
         %chain usage         tokens and cost in this kernel
@@ -117,7 +118,8 @@ class InteractionMagics(Magics):
         from ..session.asking import ask, value_of
         from ..views.output import say
 
-        session, options = self._cells.session, Options(**given, expands_system=not given.get("raw"))
+        session = self._cells.session
+        options = replace(Options.of(given), expands_system=not given.get("raw"))
         if options.fix and not session.errors:  # the error has been mended, and Run All must go on
             say("There is no error to explain: no cell has failed in this kernel. Nothing was sent.")
             return None

@@ -34,7 +34,10 @@ class Fields:
                 "The schema has a field `error`, and --map keeps that column for failures.\nRename the field."
             )
         self._record = bool(hints)
-        self.kinds = {name: _kind(hint) for name, hint in (hints or {ANSWER: schema}).items()}
+        hints = hints or {ANSWER: schema}
+        self.kinds = {name: _kind(hint) for name, hint in hints.items()}
+        self.choices = {name: _choices(hint) or [] for name, hint in hints.items()}
+        """All the values that a field can have, where they are few."""
 
     def cells(self, value: Any) -> tuple[Any, ...]:
         if not self._record:
@@ -60,6 +63,18 @@ def _kind(hint: Any) -> type | None:
     if len(kinds) == 1 and kinds <= set(_PLAIN):
         return kinds.pop()
     return None
+
+
+def _choices(hint: Any) -> list[Any] | None:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Annotated:
+        return _choices(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        parts = [_choices(argument) for argument in arguments if argument is not type(None)]
+        return [choice for part in parts for choice in part or ()] if all(parts) else None
+    if origin is typing.Literal or isinstance(hint, enum.EnumType):
+        return [_cell(choice) for choice in arguments or hint if choice is not None]
+    return [True, False] if hint is bool else None
 
 
 def _cell(value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Literal
 from ..errors import InputError
 from ..journal.exchange import Exchange, id_of
 from ..journal.replay import Replay
-from ..steps import Json, StepDict, Usage, digest, model_output, user_input
+from ..steps import Json, StepDict, digest, model_output, user_input
 from ..turn.keys import Keys
 from ..turn.spec import RequestSpec
 from .packing import packed_blocks, packed_spec
@@ -79,11 +79,8 @@ class RowRequests:
         entry = self.spec.draft(self.previous, [user_input(blocks[-1])], f"{self.request_hash(hash)}.{kind}")
         entry.steps, entry.created = [model_output(text)], time.time()
         entry.model, entry.source, entry.expires = source.model, source.source, source.expires
-        usage = source.usage
-        entry.usage = Usage(
-            usage.input // rows, usage.cached // rows, usage.thought // rows, usage.output // rows
-        )
-        entry.cost = source.cost and source.cost / rows
+        entry.usage = source.usage // rows
+        entry.cost, entry.seconds = source.cost and source.cost / rows, round(source.seconds / rows, 3)
         return entry.seal()
 
     def _hashes(self, blocks: list[Json]) -> list[str]:

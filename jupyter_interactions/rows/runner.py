@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,23 +11,27 @@ from typing import Any
 
 from ..api.throttle import Throttle
 from ..background_loop import all_of
-from ..errors import AnswerError, InputError, InteractionsError, ServiceError
+from ..errors import AnswerError, InputError, InteractionsError, OfflineError, ServiceError
+from ..journal.exchange import Exchange
 from ..journal.replay import Replay
 from ..logs import logger
-from ..steps import Json, Usage, answer_text, clip, open_calls, readable, user_input, wants_json
+from ..steps import Json, StepDict, Usage, answer_text, clip, open_calls, readable, user_input, wants_json
 from ..turn.context import TurnContext
-from ..turn.costs import budget_price
+from ..turn.costs import Spend, budget_price
 from ..turn.estimates import Estimator, is_hard_to_estimate
 from ..turn.loop import Answerer, Outcome, run_to_end
+from ..turn.progress import Progress, Tally
 from ..turn.samples import Samples
+from ..turn.sending import NoSender
 from ..turn.spec import RequestSpec
-from ..turn.state import Progress, TurnState
+from ..turn.state import TurnState
 from .fields import Fields
 from .packing import unpacked
 from .requests import EntryKind, RowRequests
+from .template import BlankRow
 
-LIKELY_OUTPUT = 300
-"""Tokens of thought and answer for a row, until some row has been answered."""
+LIKELY_OUTPUT = {"minimal": 40, "low": 150, None: 300, "medium": 600, "high": 1500, "xhigh": 3000}
+"""A guess at a row's tokens of thought and answer at each thinking level, until some row has been answered."""
 HOPELESS = 20
 """So many failures in a row show that the rest would fail too."""
 MOST_NOTICES = 8
@@ -37,14 +41,14 @@ Cells = tuple[Any, ...]
 
 @dataclass
 class RowRunner:
-    """Gets a result for every row. `survey`, `find_stored` and `estimate` are part of planning, and only read."""
+    """Gets a result for every row of one variant. `survey`, `find_stored` and `estimate` are part of planning, and only read."""
 
     requests: RowRequests
     answerer: Answerer
     fields: Fields
     state: TurnState
     progress: Progress
-    pack: int
+    tally: Tally
     hashes: list[str] = field(default_factory=list)
     """For each row."""
     results: dict[str, Cells | str] = field(default_factory=dict)
@@ -57,20 +61,26 @@ class RowRunner:
     _sizes: list[int] = field(default_factory=list)
     """The tokens of every tenth row."""
     _failures: int = 0
+    _replayed: Spend = field(default_factory=Spend)
+    """The answers that were read in bulk."""
+
+    @property
+    def pack(self) -> int:
+        return self.tally.pack
 
     @property
     def spec(self) -> RequestSpec:
         return self.requests.spec
 
     def survey(self, estimator: Estimator) -> None:
-        for row in range(self.progress.total):
+        for row in range(self.requests.template.count):
             try:
                 hash, blocks = self.requests.name(row)
             except InputError as error:
                 hash = f"row {row}"
                 self._copies[hash] = 1
                 self.waiting[hash] = row
-                self._settle_and_show(hash, str(error).splitlines()[0])
+                self._settle_unsendable(hash, error)
             else:
                 self._copies[hash] += 1
                 self.waiting.setdefault(hash, row)
@@ -78,16 +88,24 @@ class RowRunner:
                     self._sizes.append(estimator.tokens(blocks))
             self.hashes.append(hash)
 
-    def find_stored(self, replay: Replay) -> None:
-        """Settle the rows whose answers are stored. One that called tools is left to the turn loop."""
+    def key_of(self, hash: str, kind: EntryKind = "1") -> str:
+        return f"{self.requests.request_hash(hash)}.{kind}"
+
+    def find_stored(self, replay: Replay, in_batches: Container[str]) -> int:
+        """Settle the rows whose answers are stored, and count them. One that called tools is left to the turn loop.
+
+        A row whose key is `in_batches` waits for that answer.
+        """
+        wanted = [hash for hash in self.waiting if self.key_of(hash) not in in_batches]
         kinds = self._entry_kinds()
         if replay.as_of is not None and len(kinds) > 1:  # what the cell had comes first, of whichever kind
-            self._take_stored(replay, kinds, replay.as_of)
-        self._take_stored(replay, kinds, math.inf)
+            self._take_stored(replay, wanted, kinds, replay.as_of)
+        self._take_stored(replay, wanted, kinds, math.inf)
+        return self._replayed.requests
 
-    def _take_stored(self, replay: Replay, kinds: list[EntryKind], until: float) -> None:
+    def _take_stored(self, replay: Replay, wanted: list[str], kinds: list[EntryKind], until: float) -> None:
         for kind in kinds:
-            hashes = {f"{self.requests.request_hash(hash)}.{kind}": hash for hash in self.waiting}
+            hashes = {self.key_of(hash, kind): hash for hash in wanted if hash in self.waiting}
             for stored in replay.find(hashes, self.spec.endpoint.identity):
                 assert stored.key
                 hash, answer = hashes[stored.key], stored.answer
@@ -99,35 +117,59 @@ class RowRunner:
                 if (cells := self._cells_in(answer_text(answer["steps"]))) is not None:
                     self._settle(hash, cells)
                     self.state.count_replay(answer)
+                    self._replayed.add(Usage(**answer["usage"]), answer["cost"])
+                    self.tally.note_answer(
+                        answer["model"], answer["source"], answer["created"], self._copies[hash]
+                    )
 
-    def estimate(self, estimator: Estimator) -> tuple[int, float]:
-        """The rows that would be sent, and their likely cost: that of the answered ones, if there are any."""
-        spec, known = self.spec, self.state.replayed
-        count = len(self.waiting.keys() - self._stored.keys())
+    def estimate(self, estimator: Estimator, in_batches: Container[str]) -> tuple[int, float]:
+        """The rows that would be sent, and their likely cost. Answered rows say how long an answer is."""
+        spec, known = self.spec, self._replayed
+        count = sum(hash not in self._stored and self.key_of(hash) not in in_batches for hash in self.waiting)
         if not count or spec.endpoint.embedded:
             return count, 0.0
-        if known.requests and known.cost:
-            return count, count * known.cost / known.requests
+        if known.requests and known.usage.total:
+            return count, count * budget_price(spec.model, known.usage // known.requests, spec.tier)
+        config = spec.generation_config
+        output = min(LIKELY_OUTPUT[config.get("thinking_level")], config.get("max_output_tokens", math.inf))
+        return count, count * budget_price(
+            spec.model, Usage(input=self.input_tokens(estimator), output=output), spec.tier
+        )
+
+    def input_tokens(self, estimator: Estimator) -> int:
+        """Of a typical row."""
+        requests = self.requests
         shared = estimator.input_of(
-            self.requests.previous, spec.settings, [user_input(*self.requests.shared)]
+            requests.previous, self.spec.settings, [user_input(*requests.shared)]
         ).input
-        output = min(LIKELY_OUTPUT, spec.generation_config.get("max_output_tokens", LIKELY_OUTPUT))
-        usage = Usage(input=shared // self.pack + sum(self._sizes) // len(self._sizes), output=output)
-        return count, count * budget_price(spec.model, usage, spec.tier)
+        return shared // self.pack + sum(self._sizes) // max(1, len(self._sizes))
+
+    def column(self, name: str) -> list[Any]:
+        """One field of every row's answer, once the run has ended."""
+        place = list(self.fields.kinds).index(name)
+        results = map(self.results.__getitem__, self.hashes)
+        return [None if isinstance(result, str) else result[place] for result in results]
+
+    def errors(self) -> list[str | None]:
+        results = map(self.results.__getitem__, self.hashes)
+        return [result if isinstance(result, str) else None for result in results]
 
     def groups(self) -> list[list[str]]:
         """The waiting rows, as they go into requests."""
         hashes = list(self.waiting)
         return [hashes[start : start + self.pack] for start in range(0, len(hashes), self.pack)]
 
-    async def run(self, context: TurnContext, throttle: Throttle) -> None:
-        """An error that ends the run is raised once the requests that were sent have their answers."""
-        context.ledger.replayed.merge(self.state.replayed)
+    async def count_stored(self, context: TurnContext) -> None:
+        """The run begins: count the answers that planning found, and record them."""
+        context.ledger.replayed.merge(self._replayed)
+        self.tally.spend.merge(self._replayed)
         if context.replay.recording:
-            await self._record_stored(context)
+            await self.record(context, self._stored)
+
+    async def ask_waiting(self, context: TurnContext, throttle: Throttle) -> None:
+        """An error that ends the run is raised once the requests that were sent have their answers."""
         groups = self.groups()
-        logger.info("Rows: %d replayed, %d requests to make", self.state.replayed.requests, len(groups))
-        self.progress.start()
+        logger.info("Rows: %d replayed, %d requests to make", self._replayed.requests, len(groups))
         if groups and context.ledger.budget is not None and await self._cost_is_unknown(context, groups[0]):
             await self._ask(context, groups.pop(0))
         queue = iter(groups)
@@ -139,13 +181,39 @@ class RowRunner:
         workers = [asyncio.create_task(work()) for _ in range(min(throttle.concurrency, len(groups)))]
         try:
             await asyncio.gather(*workers)
-        except InteractionsError:
-            await throttle.close()
-            raise
+        except InteractionsError as error:
+            await throttle.close(error)
+            raise (throttle.closed_by or error) from None
         finally:
             for worker in workers:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
+
+    async def replay_begun(self, context: TurnContext) -> None:
+        """Settle the rows whose stored answer takes more than one request, as after a repair. Nothing is sent."""
+        for hash in [hash for hash in self._stored if hash in self.waiting]:
+            with suppress(OfflineError):
+                await self._ask_alone(replace(context, sender=NoSender()), hash)
+
+    async def take_answer(self, context: TurnContext, hash: str, answer: Exchange, problem: str) -> None:
+        """Settle a row with what came for it in a batch."""
+        spend = Spend()
+        spend.add(answer.usage, answer.cost)
+        self.tally.spend.merge(spend)
+        cells = None
+        if not problem:
+            cells = await self._parsing(context, partial(self._cells_in, answer_text(answer.steps)))
+        if cells is None:
+            self._settle_and_show(hash, problem or "The answer does not fit the schema.")
+        else:
+            self._settle_answered(hash, cells, answer)
+
+    async def input_of(self, context: TurnContext, hash: str) -> list[StepDict]:
+        """Raises `InputError` if the row has changed since the run began."""
+        return self.requests.build([hash], await self._blocks(context, [hash]))[1]
+
+    def fail(self, hash: str, problem: str) -> None:
+        self._settle_and_show(hash, problem)
 
     def _entry_kinds(self) -> list[EntryKind]:
         if self.spec.fresh:
@@ -160,13 +228,13 @@ class RowRunner:
         build = partial(self.requests.blocks_of, group)
         return await context.call(build, runs_user_code=self.requests.template.runs_user_code)
 
-    async def _record_stored(self, context: TurnContext) -> None:
-        for hash, key in self._stored.items():
+    async def record(self, context: TurnContext, keys: dict[str, str]) -> None:
+        """Add stored answers to the recording. `keys` are by the rows' hashes."""
+        for hash, key in keys.items():
             with suppress(InputError):  # the row has changed since
-                spec, input = self.requests.build([hash], await self._blocks(context, [hash]))
-                draft = spec.draft(self.requests.previous, input, key)
+                draft = self.spec.draft(self.requests.previous, await self.input_of(context, hash), key)
                 if context.replay.recall(draft):
-                    context.replay.record([draft], spec.private)
+                    context.replay.record([draft], self.spec.private)
 
     async def _cost_is_unknown(self, context: TurnContext, group: list[str]) -> bool:
         """Whether one request should go first, to learn what a document or video really costs."""
@@ -198,7 +266,9 @@ class RowRunner:
         if not self.answerer.is_plain:
             context.replay.keep(self.requests.entry(hash, "done", rows[0], "", outcome.tip, 1))
         self._failures = 0
-        self._settle_and_show(hash, await self._parsing(context, partial(self.fields.cells, outcome.value)))
+        self._settle_answered(
+            hash, await self._parsing(context, partial(self.fields.cells, outcome.value)), outcome.tip
+        )
 
     async def _ask_together(self, context: TurnContext, group: list[str]) -> None:
         try:
@@ -213,7 +283,7 @@ class RowRunner:
         for id, (hash, blocks) in enumerate(zip(group, rows, strict=True), 1):
             text = answers.get(id, "")
             if (cells := await self._parsing(context, partial(self._cells_in, text))) is not None:
-                self._settle_and_show(hash, cells)
+                self._settle_answered(hash, cells, outcome.tip)
                 entries.append(self.requests.entry(hash, "packed", blocks, text, outcome.tip, len(group)))
         if entries:
             context.replay.keep(*entries)
@@ -229,7 +299,7 @@ class RowRunner:
             spec = replace(spec, first_hash=self.requests.request_hash(group[0]))
         sample = 1 if spec.first_hash else self.requests.sample
         context = replace(context, samples=Samples(sample))
-        own = self.state.children[group[0]] = TurnState(spec.model)
+        own = self.state.children[self.key_of(group[0])] = TurnState(spec.model)
         try:
             work = self.answerer.answer(context, spec, self.requests.previous, input, own)
             outcome = await run_to_end(context, own, work)
@@ -242,19 +312,20 @@ class RowRunner:
                     context.replay.retire(member.exchanges[-1:])
             raise
         finally:
-            self._absorb(group[0])
+            self._absorb(self.key_of(group[0]))
 
-    def _absorb(self, hash: str) -> None:
+    def _absorb(self, key: str) -> None:
         """Add a row's finished turn to the whole, and let go of its steps."""
         whole = self.state
-        own = whole.children.pop(hash)
+        own = whole.children.pop(key)
         paid, replayed = own.totals()
         whole.paid.merge(paid)
         whole.replayed.merge(replayed)
+        self.tally.spend.merge(paid + replayed)
         whole.model, whole.source = own.model or whole.model, own.source or whole.source
         for member in own.family():
             whole.replayed_from = max(whole.replayed_from, member.replayed_from)
-            whole.not_repeated |= {f"{hash} {id}": done for id, done in member.not_repeated.items()}
+            whole.not_repeated |= {f"{key} {id}": done for id, done in member.not_repeated.items()}
             for notice in member.notices:
                 if len(whole.notices) < MOST_NOTICES:
                     whole.note(notice)
@@ -266,8 +337,7 @@ class RowRunner:
             return
         if error.stops_all or error.kind == "model":
             raise error
-        nothing_works = self.progress.done == self.progress.failed and not self.state.replayed.requests
-        if self._failures >= HOPELESS and (nothing_works or error.kind == "busy"):
+        if self._failures >= HOPELESS and (not self.tally.asked or error.kind == "busy"):
             raise error
 
     async def _parsing(self, context: TurnContext, function: Callable[[], Any]) -> Any:
@@ -293,7 +363,20 @@ class RowRunner:
         progress.done += copies
         if isinstance(result, str):
             progress.failed += copies
+            self.tally.failed += copies
             progress.errors[clip(result, 160)] += copies
+
+    def _settle_unsendable(self, hash: str, error: InputError) -> None:
+        if not isinstance(error, BlankRow):
+            self._settle_and_show(hash, str(error).splitlines()[0])
+            return
+        self._settle(hash, tuple(None for _ in self.fields.kinds))
+        self.progress.skipped += 1
+        self.tally.skipped += 1
+
+    def _settle_answered(self, hash: str, cells: Cells, answer: Exchange) -> None:
+        self.tally.note_answer(answer.model, answer.source, answer.created, self._copies[hash])
+        self._settle_and_show(hash, cells)
 
     def _settle_and_show(self, hash: str, result: Cells | str) -> None:
         label = self.requests.template.label(self.waiting[hash])

@@ -1,7 +1,10 @@
 """What `--map` runs over, and the table that it gives back."""
 
+import heapq
 import json
-from collections.abc import Iterable, Mapping, Set
+import random
+from collections.abc import Iterable, Mapping, Sequence, Set
+from copy import copy
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import chain, islice
@@ -37,13 +40,17 @@ class Added:
 class Rows:
     """A table, a series or a sequence, as it was when the run began."""
 
-    def __init__(self, source: Any, limit: int | None) -> None:
+    def __init__(self, source: Any, limit: int | None = None, *, is_limited: bool = True) -> None:
+        self.hidden: set[str] = set()
+        """The columns that a whole row leaves out."""
         self._frame: Any = None
         self._items: list[Any] = []
         self._index: Any = None
         self._labels: Any = None
         """A pandas table's own column labels, which need not be text."""
         most = min(limit or MOST_ROWS + 1, MOST_ROWS + 1)  # one more shows that there are too many
+        if not is_limited:
+            most = len(source)
         if type(source).__module__ != "builtins":
             self._frame = as_frame(source)
         if self._frame is None:
@@ -61,11 +68,58 @@ class Rows:
             self.columns = list(self._frame.columns)
             if nw.dependencies.is_pandas_dataframe(source):
                 self._labels = source.columns
-        if self.count > MOST_ROWS:
+        if is_limited and self.count > MOST_ROWS:
             raise InputError(f"--map takes up to {MOST_ROWS:,} rows.\nRun it over parts, or add --limit.")
         if self._frame is not None:
             self._frame = self._frame.clone()
             self._index = nw.maybe_get_index(self._frame)
+
+    def at(self, positions: Sequence[int]) -> "Rows":
+        """These rows, which may repeat."""
+        chosen = copy(self)
+        chosen.count = len(positions)
+        if self._frame is None:
+            chosen._items = [self._items[position] for position in positions]
+        else:
+            chosen._frame = self._frame[list(positions)] if positions else self._frame.head(0)
+            chosen._index = nw.maybe_get_index(chosen._frame)
+        return chosen
+
+    def sample(self, count: int) -> "Rows":
+        """In their own order. A larger sample holds every row of a smaller one, so that its answers replay."""
+        draw = random.Random("sample").random
+        ranks = [draw() for _ in range(self.count)]
+        return self.at(sorted(heapq.nsmallest(count, range(self.count), key=ranks.__getitem__)))
+
+    def column(self, name: str) -> list[Any]:
+        """A column's values, with None for each kind of missing value."""
+        values = self.values(name)
+        if self._frame is None or name not in self.columns:
+            return [None if is_missing(value) else value for value in values]
+        missing = self._frame.get_column(name).is_null()
+        if not missing.any():
+            return values
+        return [None if is_null else value for value, is_null in zip(values, missing.to_list(), strict=True)]
+
+    def selection_of(self, table: str, column: str) -> str:
+        """The Python that selects the rows of the result that have a value in that column."""
+        if self._frame is None:
+            return f'[row for row in {table} if row["{column}"]]'
+        if self._frame.implementation.is_pandas_like():
+            return f'{table}[{table}["{column}"].notna()]'
+        if self._frame.implementation.is_polars():
+            return f'{table}.filter({table}["{column}"].is_not_null())'
+        return f'{table}.filter({table}["{column}"].is_valid())'
+
+    def table_of(self, records: list[dict[str, Any]], names: list[str]) -> Any:
+        """Other data, in this table's library."""
+        if self._frame is None:
+            return [{name: record[name] for name in names} for record in records]
+        backend = self._frame.implementation
+        columns = {
+            name: _series(Added(name, None, [record[name] for record in records]), backend) for name in names
+        }
+        return nw.from_dict(columns, backend=backend).to_native()
 
     @property
     def index_names(self) -> list[str]:
@@ -79,6 +133,8 @@ class Rows:
         if self._frame is None:
             if name in self.columns:
                 return [item.get(name) for item in self._items]
+            if self.hidden:
+                return list(map(self._without_hidden, self._items))
             return self._items
         if name in self.columns:
             return column_values(self._frame.get_column(name))
@@ -89,7 +145,13 @@ class Rows:
         if self._single:
             return self.values(self.columns[0])
         rows = as_written(self._frame.iter_rows(), self._frame.schema.values())
-        return [_with_none_for_missing(dict(zip(self.columns, row, strict=True))) for row in rows]
+        return [
+            _with_none_for_missing(self._without_hidden(dict(zip(self.columns, row, strict=True))))
+            for row in rows
+        ]
+
+    def _without_hidden(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in row.items() if name not in self.hidden}
 
     def renamed(self, added: Iterable[str]) -> dict[str, str]:
         """New names for the input's columns that the result's own would hide."""
@@ -105,9 +167,9 @@ class Rows:
                 taken.add(new)
         return names
 
-    def table(self, added: list[Added]) -> Any:
+    def table(self, added: list[Added], reserved: Iterable[str] = ()) -> Any:
         """The input with these columns, in its own library. A sequence gives a list of dictionaries."""
-        names = self.renamed(column.name for column in added)
+        names = self.renamed([*(column.name for column in added), *reserved])
         if self._frame is None:
             return self._records(added, names)
         frame = self._frame.rename(names)

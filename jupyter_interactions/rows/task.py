@@ -2,21 +2,25 @@
 
 import time
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Any
 
 from ..api.throttle import WIDEST, Throttle
+from ..background_loop import all_of
 from ..errors import AnswerError
 from ..journal.exchange import Exchange
 from ..journal.holdings import Held
 from ..journal.ownership import ROWS, Owner
-from ..options import Options
+from ..options import RUN, VARIABLE, Options
 from ..turn.context import TurnContext
 from ..turn.keys import KeyForm
 from ..turn.loop import Outcome, Request
 from ..turn.sending import StreamSender
 from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
+from .batching import ask_in_batches
 from .fields import ERROR
+from .gold import Gold
 from .runner import RowRunner
 from .table import Added, Rows
 
@@ -25,82 +29,112 @@ LOCAL_WIDTH = 2
 
 
 @dataclass(frozen=True)
-class TableTask:
-    """What `--map` runs."""
+class Part:
+    """One variant's run over the rows."""
 
     runner: RowRunner
-    rows: Rows
-    options: Options
     table_hash: str
     as_of: float | None
     """When its cell first had these rows' answers."""
+    likely_cost: float
+
+
+@dataclass(frozen=True)
+class TableTask:
+    """What `--map` runs."""
+
+    parts: list[Part]
+    rows: Rows
+    options: Options
+    golds: list[Gold]
 
     @property
     def spec(self) -> RequestSpec:
-        return self.runner.requests.spec
+        return self.parts[0].runner.spec
 
     def identity(self, form: KeyForm) -> object:
-        return [{"rows": self.table_hash}]
+        identity: list[object] = [{"rows": part.table_hash} for part in self.parts]
+        if self.options.tier == "batch":
+            identity.append("batch")
+        return identity + [repr(gold) for gold in self.golds]
 
     @property
     def is_slow(self) -> bool:
-        return bool(self.runner.waiting)
+        return any(part.runner.waiting for part in self.parts)
 
     def first_request(self, previous: Exchange | None) -> Request | None:
-        groups = self.runner.groups()
-        if not groups:
-            return None
-        requests = self.runner.requests
-        spec, input = requests.build(groups[0], requests.blocks_of(groups[0]))
-        return self.runner.answerer.first_request(spec, previous, input)
+        for part in self.parts:
+            runner = part.runner
+            if groups := runner.groups():
+                spec, input = runner.requests.build(groups[0], runner.requests.blocks_of(groups[0]))
+                return runner.answerer.first_request(spec, previous, input)
+        return None
 
     async def run(self, context: TurnContext, previous: Exchange | None, state: TurnState) -> Outcome:
-        """Rows are short, so they are streamed even in a job."""
-        width = LOCAL_WIDTH if self.spec.endpoint.kind == "local" else WIDEST
-        throttle = Throttle(self.options.concurrency or width, self.options.rpm)
-        replay = replace(context.replay, owner=Owner(context.replay.owner.notebook, ROWS), as_of=self.as_of)
+        progress = self.parts[0].runner.progress
         if self.is_slow:
             state.begin()
-        await self.runner.run(
-            replace(context, sender=StreamSender(), throttle=throttle, replay=replay), throttle
-        )
-        as_of = self.as_of
-        if as_of is None or self.spec.fresh:
-            as_of = time.time() + 0.001  # an answer's time is rounded to this
-        context.samples.hold(self.runner.requests.key, Held(as_of=as_of))
-        progress = self.runner.progress
-        if progress.failed == self.rows.count > 0:
+        progress.start()
+        await self._ask(context)
+        if progress.failed == progress.total - progress.skipped > 0:
             commonest, _ = progress.errors.most_common(1)[0]
             raise AnswerError(f"Every row failed. {commonest}\nCorrect that, and run the cell again.")
         columns = self._columns()
         progress.preview = self._preview(columns)
-        return Outcome(None, self.rows.table(columns))
+        progress.scored = [gold.score([part.runner for part in self.parts]) for gold in self.golds]
+        if not self.options.compares:
+            return Outcome(None, self.rows.table(columns))
+        return Outcome(
+            None, self.rows.at(list(range(self.rows.count)) * len(self.parts)).table(columns, VARIABLE)
+        )
+
+    async def _ask(self, context: TurnContext) -> None:
+        """Each model has one throttle, since the service limits each apart."""
+        throttles: dict[str, Throttle] = {}
+        for part in self.parts:
+            width = LOCAL_WIDTH if part.runner.spec.endpoint.kind == "local" else WIDEST
+            throttles[part.runner.spec.model] = Throttle(self.options.concurrency or width, self.options.rpm)
+        await all_of(
+            *(self._ask_part(context, part, throttles[part.runner.spec.model]) for part in self.parts)
+        )
+
+    async def _ask_part(self, context: TurnContext, part: Part, throttle: Throttle) -> None:
+        """Rows are short, so they are streamed even in a job."""
+        runner, as_of = part.runner, part.as_of
+        owner = Owner(context.replay.owner.notebook, ROWS)
+        context = replace(context, replay=replace(context.replay, owner=owner, as_of=as_of))
+        await runner.count_stored(context)
+        if self.options.tier == "batch":
+            if runner.spec.fresh:  # a later kernel may collect them, and the cell then takes the latest
+                context.samples.hold(runner.requests.key, Held())
+            await ask_in_batches(context, runner, part.likely_cost)
+        else:
+            await runner.ask_waiting(replace(context, sender=StreamSender(), throttle=throttle), throttle)
+        if as_of is None or runner.spec.fresh:
+            as_of = time.time() + 0.001  # an answer's time is rounded to this
+        context.samples.hold(runner.requests.key, Held(as_of=as_of))
 
     def _columns(self) -> list[Added]:
-        """The answer's columns, and last that of the errors."""
-        kinds = self.runner.fields.kinds
-        blank = tuple(None for _ in kinds)
-        cells: list[tuple[Any, ...]] = []
-        errors: list[str | None] = []
-        for hash in self.runner.hashes:
-            result = self.runner.results[hash]
-            if isinstance(result, str):
-                cells.append(blank)
-                errors.append(result)
-            else:
-                cells.append(result)
-                errors.append(None)
-        columns = [
-            Added(name, kind, [row[n] for row in cells]) for n, (name, kind) in enumerate(kinds.items())
-        ]
-        return [*columns, Added(ERROR, str, errors)]
+        """Those of what varies, then the answer's, and last that of the errors."""
+        runners = [part.runner for part in self.parts]
+        columns = []
+        for name in runners[0].tally.variant:
+            values = chain.from_iterable([runner.tally.variant[name]] * self.rows.count for runner in runners)
+            columns.append(Added(name, int if name == RUN else str, list(values)))
+        for name, kind in runners[0].fields.kinds.items():
+            columns.append(Added(name, kind, [value for runner in runners for value in runner.column(name)]))
+        return [*columns, Added(ERROR, str, [error for runner in runners for error in runner.errors()])]
 
     def _preview(self, columns: list[Added]) -> list[list[Any]]:
-        if not self.runner.progress.failed:
+        """Failed rows first. A row's variants stand together."""
+        count, errors = self.rows.count, columns[-1].values
+        failed = list(islice((place for place, error in enumerate(errors) if error), PREVIEW_ROWS))
+        places = (part * count + row for row in range(count) for part in range(len(self.parts)))
+        others = (place for place in places if not errors[place])
+        if not failed:
             columns = columns[:-1]
         preview: list[list[Any]] = [["Row", *(column.name for column in columns)]]
-        for row in range(min(PREVIEW_ROWS, self.rows.count)):
-            preview.append(
-                [self.runner.requests.template.label(row), *(column.values[row] for column in columns)]
-            )
+        for place in islice(chain(failed, others), PREVIEW_ROWS):
+            label = self.parts[place // count].runner.requests.template.label(place % count)
+            preview.append([label, *(column.values[place] for column in columns)])
         return preview

@@ -35,16 +35,33 @@ def _is_a_file(value: Any) -> bool:
     return is_path and os.path.isfile(path_named(str(value)))  # noqa: PTH113 (never raises)
 
 
+class BlankRow(InputError):
+    """A row that has nothing to ask about."""
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value.strip()
+    if type(value) is dict:
+        return all(map(_is_blank, value.values()))
+    return is_missing(value)
+
+
 class Template:
     """Makes a row's blocks."""
 
     def __init__(self, expansion: Expansion, rows: Rows, paths: dict[str, Path]) -> None:
         """`paths` gains the large files that rows attach."""
         self._parts, self._paths = expansion.parts, paths
+        self.count = rows.count
         self._folder = Path.cwd()
         """Where relative paths start, even if the kernel changes folder during the run."""
         self.text = repr(self._parts)
         """The prompt, with its columns unfilled."""
+        self.written = "".join(
+            part if isinstance(part, str) else f"{{{part.path or part.name}}}" for part in self._parts
+        )
+        """The same, for a reader."""
         self.attached = list(expansion.columns)
         names = [part.name for part in self._parts if isinstance(part, Column)] + self.attached
         if not names:
@@ -53,6 +70,11 @@ class Template:
                 example = f"{{{rows.columns[0]}}}, or {{item}} for the whole row"
             raise InputError(
                 f"The prompt uses nothing of the row, so every row would get the same answer.\nInsert {example}."
+            )
+        for name in rows.hidden.intersection(names):
+            raise InputError(
+                f"The prompt uses {name}, which holds your labels, so the score would mean nothing. Nothing was sent.\n"
+                "Take it out of the prompt."
             )
         self._values = {name: rows.values(name) for name in dict.fromkeys(names)}
         self._refuse_bare_paths()
@@ -66,24 +88,26 @@ class Template:
         """Whether turning a value into text may call a method of the user's, which needs the kernel's thread."""
         self._labels: list[str] = []
         if self.runs_user_code:
-            self._labels = [self.label(row) for row in range(rows.count)]
+            self._labels = [self.label(row, 300) for row in range(rows.count)]
 
-    def label(self, row: int) -> str:
+    def label(self, row: int, width: int = 80) -> str:
         """What the row holds, for the user."""
         if self._labels:
-            return self._labels[row]
+            return clip(self._labels[row], width)
         values = [column[row] for column in self._values.values()]
-        return clip(" · ".join(MISSING if is_missing(value) else str(value)[:200] for value in values), 80)
+        return clip(
+            " · ".join(MISSING if is_missing(value) else str(value)[:width] for value in values), width
+        )
 
     def blocks(self, row: int) -> list[Json]:
         """The row's attachments, and last its prompt. Raises `InputError` for a row that cannot be sent."""
         given = {name: column[row] for name, column in self._values.items() if not is_missing(column[row])}
-        if not given:
-            raise InputError(f"Not sent: {', '.join(self._values)} is missing.")
+        if all(map(_is_blank, given.values())):
+            raise BlankRow("This row is blank.")
         text = "".join([part if isinstance(part, str) else _inserted(part, given) for part in self._parts])
         check_size("This row's prompt", len(text), LARGEST_TEXT, "text", "")
         if not (self.attached or text.strip()):
-            raise InputError("Not sent: this row's prompt is empty.")
+            raise BlankRow("This row's prompt is blank.")
         attached = [block for name in self.attached for block in self._attachment(name, given).labelled()]
         return [*attached, text_block(text)]
 

@@ -13,7 +13,6 @@ from ..jobs.job import Job
 from ..journal.holdings import Held, variable_mark
 from ..kernel_queue import Caller, tools_caller
 from ..options import Options
-from ..prompts.expand import Expansion
 from ..prompts.typed import code_blocks
 from ..rows.task import TableTask
 from ..turn.loop import Outcome, run_to_end
@@ -71,14 +70,20 @@ def prepare(session: Session, prompt: str, options: Options, names: Mapping[str,
         options = replace(options, background=True)
     else:
         _refuse_managed_options(options)
-    options = alone_if_needed(options, session.settings.model)
-    in_system = Expansion()
-    if options.system and options.expands_system:
-        system, in_system = expand_system(session, options.system, names)
-        options = replace(options, system=system)
-    plan = make_plan(session, place(session, prompt, options, names, agent), prompt, options, names)
-    plan.state.attachments += [(f"{name} in -s", about) for name, about in in_system.listings()]
-    plan.state.notices += in_system.notices()
+    if options.tier == "batch":
+        options = replace(options, background=True)
+    placements, in_systems = [], []
+    for variant in options.variants(prompt):
+        own = alone_if_needed(variant.options, session.settings.model)
+        if own.system and own.expands_system:
+            system, in_system = expand_system(session, own.system, names)
+            own = replace(own, system=system)
+            in_systems.append(in_system)
+        placements.append(place(session, variant._replace(options=own), names, agent))
+    plan = make_plan(session, placements, options, names)
+    listings = [(f"{name} in -s", about) for in_system in in_systems for name, about in in_system.listings()]
+    plan.state.attachments += dict.fromkeys(listings)
+    plan.state.notices += [notice for in_system in in_systems for notice in in_system.notices()]
     return plan
 
 
@@ -129,15 +134,22 @@ class _CellTurn:
                 return
             node = self._session.tree.add(with_answer(plan.node, state, self.outcome))
             metadata["turn"] = node.sealed_id
-            if not (plan.options.alone or plan.options.has("map")):
+            if not (plan.options.alone or plan.options.compares or plan.options.has("map")):
                 note_turn_of_line(node)
             for problem in self._context.replay.take_problems():
                 state.note(problem)
         finally:
             self.view.finish(metadata)
-        self.result = Turn.of(state, metadata["turn"])
+        self.result = Turn.of(state, metadata["turn"], list(map(self._keep_variant, plan.variants)))
         _bind(self._session, plan.options, self.result.value)
         _offer_cell(self._session, plan, self.result, self._is_new_cell)
+
+    def _keep_variant(self, plan: Plan) -> str:
+        """Gives its id, with which `--after` can continue it."""
+        outcome = Outcome(plan.state.exchanges[-1], plan.state.value)
+        node = with_answer(plan.node, plan.state, outcome).sealed()
+        self._session.tree.store.save_turn(node)
+        return node.sealed_id
 
 
 async def _ask_from_tool(
@@ -205,7 +217,7 @@ def _begin(session: Session, plan: Plan) -> None:
     for name in plan.state.variables:
         session.samples.hold(variable_mark(name), Held())
     if isinstance(plan.task, TableTask):
-        session.cell_run.tables[plan.task.table_hash] += 1
+        session.cell_run.tables.update(part.table_hash for part in plan.task.parts)
     session.uploads.paths |= plan.large_files
     session.active_skills |= plan.skill_folders
 
@@ -218,7 +230,9 @@ def _bind(session: Session, options: Options, value: Any) -> None:
 def _offer_cell(session: Session, plan: Plan, turn: Turn, is_new_cell: bool) -> None:
     """A replay offers none, since the notebook has it; but a cell that Explain and Fix has just added does."""
     options = plan.options
-    if session.shell is None or options.has("map") or (turn.replayed and not (options.fix and is_new_cell)):
+    if session.shell is None or options.has("map") or options.compares:
+        return
+    if turn.replayed and not (options.fix and is_new_cell):
         return
     if options.format == "code":
         session.shell.set_next_input(turn.value)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from ..api.batches import PREFIX, BatchApi
 from ..api.endpoint import Endpoint
 from ..api.models import EMBEDDED
 from ..api.retry import with_retries
@@ -206,7 +207,8 @@ async def _delete_on_server(context: TurnContext, interactions: dict[str, str]) 
         try:
             async with gate:
                 client = await context.client(endpoint)
-                await with_retries(partial(client.delete, id), context.settings.retries)
+                remove = BatchApi(client).delete if id.startswith(PREFIX) else client.delete
+                await with_retries(partial(remove, id), context.settings.retries)
         except InteractionsError as error:
             if not (isinstance(error, ServiceError) and error.kind == "missing"):
                 left[id] = clip(str(error).partition("\n")[0], 100)

@@ -19,7 +19,7 @@ from ..conversation.tree import Tree
 from ..errors import InputError
 from ..jobs.job import Job
 from ..masking import mask
-from ..options import TABLE, Options
+from ..options import TABLE, Options, Variant
 from ..settings import Interactions
 from ..steps import clip
 from ..views.result import Turn
@@ -30,6 +30,7 @@ from .session import Session
 class Placement:
     """Where a prompt stands."""
 
+    variant: Variant
     node: Node
     agent: Subagent | ManagedAgent | None
     notice: str | None
@@ -40,14 +41,13 @@ class Placement:
 
 def place(
     session: Session,
-    prompt: str,
-    options: Options,
+    variant: Variant,
     names: Mapping[str, Any],
     agent: Subagent | ManagedAgent | None,
 ) -> Placement:
-    tree = session.tree
+    tree, options = session.tree, variant.options
     chain = options.chain or tree.chain()
-    prompt = clip(mask(prompt), 500)
+    prompt = clip(mask(variant.prompt), 500)
     on_side_line = is_side_line(has_cells=session.shell is not None)
     restrictions = _restrictions(session, options, chain, on_side_line)
     if not _is_alone(options):
@@ -73,7 +73,7 @@ def place(
     if options.has("after") and node.moves:
         session.privacy.pass_on(Statement(sets=frozenset(node.restrictions)), chain)
     _check_endpoint(session, options, node)
-    return Placement(node, agent, parent.notice, parent.note)
+    return Placement(variant, node, agent, parent.notice, parent.note)
 
 
 def chosen_model(settings: Interactions, options: Options, node: Node) -> str:
@@ -87,7 +87,7 @@ def _is_alone(options: Options) -> bool:
 def _kind(options: Options, on_side_line: bool) -> NodeKind:
     if options.background:
         return "job"
-    if _is_alone(options) or on_side_line:
+    if _is_alone(options) or options.is_variant or on_side_line:
         return "alone"
     return "turn"
 
@@ -105,7 +105,9 @@ def _choose_parent(
     if options.has("after"):
         node = find_turn(session, options.after, names, wait=_is_alone(options) or not options.background)
         if node.id and node.kind in ("job", "alone") and not node.tip:
-            raise InputError("--after cannot continue a run over rows.\nAttach its table with @name.")
+            raise InputError(
+                "--after cannot continue a run over rows, or a whole comparison.\nAttach its result with @name."
+            )
         return Parent(node, is_pinned=True)
     if options.new or _is_alone(options):
         return Parent(is_pinned=True)
@@ -125,6 +127,8 @@ def _restrictions(session: Session, options: Options, chain: str, on_side_line: 
     if options.background and options.alone and not options.has("map"):
         # The one way to a job, which the service must store.
         statement = replace(statement, lifts=statement.lifts | {"no_store"})
+    if options.is_variant:
+        statement = replace(statement, binds_chain=False)
     restrictions = session.privacy.apply(statement, chain, session.tree.head_cell(chain))
     if options.background or options.dry_run or on_side_line:
         statement = statement.without_lifts()

@@ -1,14 +1,13 @@
 """A prompt and its options, to the plan that answers them. Making a plan changes nothing and sends nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..agents.definitions import Subagent
 from ..agents.managed import ManagedAgent, sandbox_files
-from ..api.endpoint import Endpoint
-from ..api.models import facts_of
+from ..api.batches import batch_request
 from ..conversation.cells import cell_id
 from ..conversation.node import Node
 from ..conversation.parents import SINCE_LAST_TASK
@@ -19,6 +18,7 @@ from ..masking import mask
 from ..options import Options
 from ..steps import Json, user_input
 from ..tools.toolbox import ModelAnswerer
+from ..turn.comparison import Comparison
 from ..turn.keys import is_stored
 from ..turn.loop import Outcome
 from ..turn.routes import request_body, routes
@@ -26,13 +26,15 @@ from ..turn.spec import RequestSpec
 from ..turn.state import TurnState
 from ..turn.task import PromptTask, Task
 from ..turn.tool import CELL_TOOLS
+from ..views.variants import variant_name
 from .cell_turns import cell_task
 from .fields import with_fields
 from .placing import Placement, chosen_model
 from .references import as_checked_before, attached_fingerprints, expand_prompt, prompt_names
-from .rows import table_task
+from .rows import TablePlanner
 from .session import Session
-from .speech import check_speakable, speech_settings
+from .specs import base_spec
+from .speech import check_speakable
 from .toolset import Toolset
 
 
@@ -49,6 +51,8 @@ class Plan:
     """Where the attachments that need an upload lie, by hash."""
     skill_folders: set[Path]
     """Those that become readable when it runs."""
+    variants: Sequence["Plan"] = ()
+    """Those of a comparison's answers."""
 
     def is_stored(self, replay: Replay) -> bool:
         """Whether its first request would replay."""
@@ -60,31 +64,82 @@ class Plan:
         request = self.task.first_request(self.node.before)
         if request is None:
             return {}
+        if self.options.tier == "batch":
+            return mask(batch_request(request.spec.settings, request.input))
         route = next(routes(request.spec, request.spec.draft(request.previous, request.input, None)))
         return mask(request_body(request.spec, route.fields, background=self.options.background))
 
 
 def make_plan(
-    session: Session, placement: Placement, prompt: str, options: Options, names: Mapping[str, Any]
+    session: Session, placements: list[Placement], options: Options, names: Mapping[str, Any]
 ) -> Plan:
-    node, agent = placement.node, placement.agent
-    spec = _base_spec(session, options, node)
-    state = TurnState(spec.model, private=spec.private, listener=session.queue.listener())
+    """`placements` has one for each variant."""
+    if options.has("map"):
+        return _table_plan(session, placements, options, names)
+    plans = [_prompt_plan(session, placement, names) for placement in placements]
+    if options.compares:
+        return _comparison_plan(session, placements, plans, options)
+    return plans[0]
+
+
+def _new_state(session: Session, placement: Placement) -> TurnState:
+    node = placement.node
+    model = chosen_model(session.settings, placement.variant.options, node)
+    state = TurnState(model, private=node.private, listener=session.queue.listener())
     if placement.notice:
         state.note(placement.notice)
     if node.chain != MAIN:
         state.label = f"chain {node.chain}"
+    return state
+
+
+def _node_of_whole(placements: list[Placement]) -> Node:
+    """It is as private as its most private variant."""
+    return max((placement.node for placement in placements), key=lambda node: len(node.restrictions))
+
+
+def _table_plan(
+    session: Session, placements: list[Placement], options: Options, names: Mapping[str, Any]
+) -> Plan:
+    state = _new_state(session, placements[0])
+    files: dict[str, Path] = {}
+    planner = TablePlanner(session, options, names, state, files)
+    task = planner.task(placements)
+    state.format = planner.toolsets[0].format
+    folders = {folder for toolset in planner.toolsets for folder in toolset.skill_folders()}
+    return Plan(options, _node_of_whole(placements), task, state, files, folders)
+
+
+def _comparison_plan(
+    session: Session, placements: list[Placement], plans: list[Plan], options: Options
+) -> Plan:
+    state = _new_state(session, placements[0])
+    state.attachments, state.variables = plans[0].state.attachments, plans[0].state.variables
+    for number, (placement, plan) in enumerate(zip(placements, plans, strict=True)):
+        own = state.children[f"variant {number}"] = plan.state
+        own.parent, own.attachments, own.label = state, [], ""
+        own.heading = variant_name(placement.variant.labels, has_runs=(options.repeat or 1) > 1)
+        state.variants.append(own)
+    if options.dry_run:
+        state.note(f"This is the first of {len(plans)} requests.")
+    files = {hash: path for plan in plans for hash, path in plan.large_files.items()}
+    folders = {folder for plan in plans for folder in plan.skill_folders}
+    task = Comparison([plan.task for plan in plans])
+    return Plan(options, _node_of_whole(placements), task, state, files, folders, plans)
+
+
+def _prompt_plan(session: Session, placement: Placement, names: Mapping[str, Any]) -> Plan:
+    node, agent = placement.node, placement.agent
+    _, prompt, options = placement.variant
+    spec, state = base_spec(session, options, node), _new_state(session, placement)
     toolset = Toolset(session, options, names)
     files: dict[str, Path] = {}
-    task: Task
     if isinstance(agent, ManagedAgent):
         task = _managed_task(toolset, agent, spec, prompt, placement.note, state, files)
-    elif options.has("map"):
-        task = table_task(toolset, agent, spec, prompt, node, state, files)
     else:
         task = _model_task(toolset, agent, spec, prompt, node, state, files)
     state.format = toolset.format
-    if node.private and options.background and not options.has("map"):
+    if node.private and options.background:
         raise InputError(
             "A job cannot continue a --no-store conversation, since the service must store a job.\nAdd --alone."
         )
@@ -92,7 +147,6 @@ def make_plan(
         node = replace(node, parse=task.spec.parser.parse)
     plan = Plan(options, node, task, state, files, toolset.skill_folders())
     if node.agent and not (spec.fresh or options.new or options.alone or options.has("after")):
-        assert isinstance(task, PromptTask)
         return _keeping_finished_job(session, plan, task, node.agent)
     return plan
 
@@ -141,42 +195,8 @@ def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:
         tokens=paid.usage.total,
         cost=paid.cost,
         exchanges=exchanges,
+        tallies=state.progress.tallies if state.progress else [],
         left_cells=state.asked_as if state.left_cells else None,
-    )
-
-
-def _base_spec(session: Session, options: Options, node: Node) -> RequestSpec:
-    """The model and its settings, with no tools yet."""
-    settings = session.settings
-
-    def chosen(name: str) -> Any:
-        if options.has(name):
-            return getattr(options, name)
-        return getattr(settings, name)
-
-    model = chosen_model(settings, options, node)
-    config = {
-        "thinking_level": chosen("think"),
-        "max_output_tokens": chosen("max_tokens"),
-        "seed": chosen("seed"),
-    }
-    if facts_of(model).thinks:
-        config["thinking_summaries"] = "auto"
-    body = {
-        "model": model,
-        "system_instruction": settings.system if node.system is None else node.system,
-        "generation_config": {name: value for name, value in config.items() if value is not None},
-        "service_tier": chosen("tier"),
-    }
-    body = {name: value for name, value in body.items() if value}
-    if facts_of(model).takes_prompt_alone:
-        body = speech_settings(body)
-    return RequestSpec(
-        Endpoint.choose(settings, model),
-        body,
-        max_rounds=settings.max_rounds,
-        private=node.private,
-        fresh=options.fresh or session.tree.cell.fresh,
     )
 
 

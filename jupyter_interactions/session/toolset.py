@@ -122,9 +122,9 @@ class Toolset:
 
     @cached_property
     def cell_tools(self) -> CellTools:
-        """A job or a row has no place on the page for its cells."""
+        """A job, a row or a variant has no place on the page for its cells."""
         page = self.notebook.page
-        if self.options.background or self.options.has("map"):
+        if self.options.background or self.options.is_variant or self.options.has("map"):
             page = None
         return CellTools(self.notebook.read, page, self.kernel_tools, self.session.approvals, _safe_markdown)
 

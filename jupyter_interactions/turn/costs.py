@@ -11,7 +11,7 @@ from ..errors import BudgetError
 from ..settings import Interactions
 from ..steps import Json, StepDict, Usage
 
-TIER_FACTORS = {"flex": 0.5, "deferred": 0.5, "priority": 1.8}
+TIER_FACTORS = {"flex": 0.5, "batch": 0.5, "deferred": 0.5, "priority": 1.8}
 QUERY_FEE = 0.014
 """Dollars for a Maps query, and for a search where the model's own fee is not listed."""
 
@@ -27,9 +27,16 @@ class Spend:
     """Requests whose cost is unknown."""
     estimated: bool = False
     """Whether some tokens were counted here, because the service never reported them."""
+    seconds: float = 0.0
+    """How long their answers took, added up."""
 
     def add(self, usage: Usage, cost: float | None, estimated: bool = False) -> None:
         self.merge(Spend(1, usage, cost or 0.0, int(cost is None), estimated))
+
+    def __add__(self, other: "Spend") -> "Spend":
+        both = replace(self)
+        both.merge(other)
+        return both
 
     def merge(self, other: "Spend") -> None:
         self.requests += other.requests
@@ -37,6 +44,7 @@ class Spend:
         self.dollars += other.dollars
         self.unpriced += other.unpriced
         self.estimated |= other.estimated
+        self.seconds += other.seconds
 
     @property
     def cost(self) -> float | None:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from ..api import failures
 from ..api.accumulator import StreamAccumulator
 from ..api.models import COSTLY_AGENT_RUN, LONGEST_INPUT, LONGEST_OUTPUT, usual_cost
-from ..api.retry import with_retries
-from ..errors import ServiceError
+from ..api.retry import wait_out, with_retries
+from ..errors import OfflineError, ServiceError
 from ..journal.exchange import AnswerStatus, Exchange
 from ..logs import logger
 from ..steps import Json, Usage, digest, estimate_tokens
@@ -95,11 +95,12 @@ class ModelRequest:
 
     async def complete(self, first: Callable[["Client"], Awaitable[Json]], post: Post) -> None:
         """Fill the draft. `first` sends the request and gives its body, and `post` sends each continuation."""
-        draft, accumulator, started = self.draft, self.accumulator, time.monotonic()
+        draft, accumulator = self.draft, self.accumulator
         self.state.rounds.append(accumulator.steps)
         self.state.answer = accumulator.steps
         try:
             client = await self.context.client(self.spec.endpoint)
+            started = time.monotonic()
             await self._continue_to_end(client, await first(client), post)
             draft.steps, draft.status = accumulator.steps, _final_status(accumulator)
             if self._interaction_ids:
@@ -108,6 +109,7 @@ class ModelRequest:
             self.context.replay.keep_strays(self._interaction_ids, self.spec.endpoint.identity)
         draft.environment = accumulator.interaction.get("environment_id") or draft.environment
         draft.created, draft.seconds = round(time.time(), 3), round(time.monotonic() - started, 3)
+        self.state.paid.seconds += draft.seconds
         if _comes_from_web(draft):
             draft.expires = draft.created + WEB_SECONDS
         draft.seal()
@@ -244,14 +246,30 @@ class StreamSender:
     async def send(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
         request = ModelRequest(context, spec, draft, state)
 
+        def last_progress() -> float:
+            return context.throttle.served_at if context.throttle else 0.0
+
         async def post(client: "Client", body: Json) -> None:
             attempt: Callable[[], Awaitable[None]] = partial(_stream, request, client, body)
             if context.throttle:
                 attempt = partial(context.throttle.run, attempt)
-            await with_retries(attempt, context.settings.retries, state.wait)
+            if spec.tier == "flex":
+                await wait_out(attempt, context.settings.job_timeout, last_progress, state.wait)
+            else:
+                await with_retries(attempt, context.settings.retries, state.wait)
 
         async with request.within_budget(state.wait):
             await request.complete(partial(request.send_by_best_route, post=post), post)
+
+
+class NoSender:
+    """For a turn that may only replay."""
+
+    def is_unfinished(self, key: str) -> bool:
+        return False
+
+    async def send(self, context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
+        raise OfflineError("This request has no stored answer.")
 
 
 async def _stream(request: ModelRequest, client: "Client", body: Json) -> None:

@@ -1,7 +1,6 @@
 """What a turn has done so far. The background loop writes it and signals each change; views read it."""
 
 import time
-from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -10,6 +9,7 @@ from ..journal.exchange import Exchange
 from ..options import AnswerFormat
 from ..steps import Json, StepDict, Usage, answer_text, estimate_tokens
 from .costs import Spend
+from .progress import Progress
 
 APPROVAL = "Waiting for approval"
 OUT_OF_DATE = "Out of date: this came from the web over 12 hours ago. --fresh asks again."
@@ -19,32 +19,6 @@ UNCHECKED = "Unchecked: the notebook cannot be read here, so its cells may have 
 Status = Literal[
     "running", "completed", "incomplete", "failed", "interrupted", "cancelled", "detached", "dry run"
 ]
-
-
-@dataclass
-class Progress:
-    """How far a run over rows has come."""
-
-    total: int
-    done: int = 0
-    failed: int = 0
-    errors: Counter[str] = field(default_factory=Counter)
-    latest: deque[tuple[str, str, bool]] = field(default_factory=lambda: deque(maxlen=4))
-    """A row, its result, and whether that is an error."""
-    preview: list[list[Any]] = field(default_factory=list)
-    """A header and the first rows, once the run has ended."""
-    _started: float | None = None
-    _done_at_start: int = 0
-
-    def start(self) -> None:
-        self._started, self._done_at_start = time.monotonic(), self.done
-
-    @property
-    def rate(self) -> float:
-        """Rows a second, without those that were replayed."""
-        if self._started is None:
-            return 0
-        return (self.done - self._done_at_start) / max(time.monotonic() - self._started, 0.001)
 
 
 @dataclass(eq=False)
@@ -67,6 +41,10 @@ class TurnState:
     asked_as: str | None = None
     """For a turn that may leave cells: hashes the text of its own cell and its prompt."""
     progress: Progress | None = None
+    variants: list["TurnState"] = field(default_factory=list)
+    """The answers of a comparison, which are also its children."""
+    heading: str = ""
+    """What sets one of those apart."""
     parent: "TurnState | None" = None
     listener: Callable[[], None] = lambda: None
 
@@ -135,6 +113,7 @@ class TurnState:
         self.model, self.source = answer["model"], answer["source"]
         self.replayed_from = max(self.replayed_from, answer["created"])
         self.replayed.add(Usage(**answer["usage"]), answer["cost"])
+        self.replayed.seconds += answer["seconds"]
         if answer.get("expires") and answer["expires"] < time.time():
             self.root.note(OUT_OF_DATE)
 
@@ -197,6 +176,15 @@ class TurnState:
         for child in list(self.children.values()):
             members += child.family()
         return members
+
+    def answered_by(self) -> list[tuple[str, str]]:
+        """Each model that has answered, with its source."""
+        found = [
+            (item.model, item.source) for member in self.family() for item in member.exchanges if item.model
+        ]
+        if self.progress:
+            found += [who for tally in self.progress.tallies for who in list(tally.rows_by_model)]
+        return list(dict.fromkeys(found)) or [(self.model, self.source)]
 
     def totals(self) -> tuple[Spend, Spend]:
         """What was paid and what was replayed, with subagents."""

@@ -1,21 +1,24 @@
-"""A conversation as a Markdown or JSON file."""
+"""A conversation and its runs over rows, as a Markdown or JSON file."""
 
 import json
 from dataclasses import asdict
 
 from ..conversation.node import Node
+from ..masking import mask
 from ..steps import Json, answer_text, text_in
 from ..turn.citations import Sources
+from ..turn.progress import Tally
 from . import markup
 from .documents import Document
 from .markdown import for_file
+from .row_reports import report_json, report_markdown
 
 EXPORT_MARK = "jupyter-interactions export"
 
 
-def _turns(head: Node) -> list[Json]:
+def _turns(head: Node | None) -> list[Json]:
     turns = []
-    for node in head.path():
+    for node in head.path() if head else ():
         if not node.tip:
             continue
         exchanges = node.own_exchanges
@@ -35,13 +38,17 @@ def _turns(head: Node) -> list[Json]:
     return turns
 
 
-def export_json(head: Node, document: Document) -> str:
-    return json.dumps(
-        {"format": EXPORT_MARK, "chain": head.chain, "turns": _turns(head)}, indent=1, ensure_ascii=False
-    )
+def export_json(chain: str, head: Node | None, runs: list[Tally], document: Document) -> str:
+    whole = {
+        "format": EXPORT_MARK,
+        "chain": chain,
+        "turns": _turns(head),
+        "runs": list(map(report_json, runs)),
+    }
+    return json.dumps(mask(whole), indent=1, ensure_ascii=False)
 
 
-def export_markdown(head: Node, document: Document) -> str:
+def export_markdown(chain: str, head: Node | None, runs: list[Tally], document: Document) -> str:
     parts = [f"<!-- {EXPORT_MARK} -->"]
     system = None
     for number, turn in enumerate(_turns(head), 1):
@@ -60,4 +67,6 @@ def export_markdown(head: Node, document: Document) -> str:
             for_file(f"## {who}"),
             document.answer(last["steps"], f"{number}-"),
         ]
+    for tally in runs:
+        parts += report_markdown(mask(report_json(tally)))
     return "\n\n".join(parts) + "\n"

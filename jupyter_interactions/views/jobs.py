@@ -9,8 +9,10 @@ from ..steps import Json, clip
 from ..turn.state import APPROVAL, TurnState
 from . import markup, record
 from .answer import Answer
+from .comparison import body_of
 from .messages import CANCEL_CLASS, JobRow, JobStatus, OutputMetadata
 from .output import Slot, close_widget, widget_bundle
+from .progress import rows_metadata
 from .turn_views import activity, live_html
 
 MOST_ROWS = 100
@@ -27,9 +29,13 @@ def needs_approval(state: TurnState) -> bool:
 def card_record(state: TurnState, about: OutputMetadata) -> tuple[Json, OutputMetadata]:
     """One output, since a card is one, and its metadata."""
     answer = Answer(state)
-    head, body = record.head(state), answer.bundles()
+    head, body = record.head(state), body_of(state, answer)
     foot = record.foot(state, answer, with_error=True)
-    return record.join(head, *body, foot), {**about, "skip": [record.lines(head), record.lines(foot)]}
+    return record.join(head, *body, foot), {
+        **about,
+        **rows_metadata(state),
+        "skip": [record.lines(head), record.lines(foot)],
+    }
 
 
 class Card:

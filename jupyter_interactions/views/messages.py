@@ -15,6 +15,16 @@ JobStatus = Status | Literal["unfinished"]
 """A job is `unfinished` if the journal holds it and this kernel does not follow it."""
 
 
+class RowsMetadata(TypedDict):
+    """What the buttons under a run over rows need to know."""
+
+    count: int
+    retry: int
+    """The rows that running the cell again would ask, and no others."""
+    cost: str
+    """Of asking all of them again."""
+
+
 class OutputMetadata(TypedDict, total=False):
     """What an output says of itself under our key. It is saved with the notebook."""
 
@@ -24,6 +34,7 @@ class OutputMetadata(TypedDict, total=False):
     """Whether it is one of our widgets, which is of no use once its kernel has gone."""
     private: bool
     """Whether the output must be left out when the notebook is attached to a prompt."""
+    rows: RowsMetadata
     skip: list[int]
     """On the outputs of an answer: the number of lines of text before the answer, and the number after it."""
 

@@ -9,6 +9,7 @@ from . import markup, media
 from .answer import Answer
 from .suggestions import suggestions
 from .timeline import Row, rows_of, static_rows
+from .variants import model_name
 
 _ENDINGS = {
     "incomplete": "Cut short: the answer reached a limit, so it is not complete.",
@@ -20,12 +21,7 @@ _ENDINGS = {
 
 
 def who(state: TurnState) -> str:
-    source = state.source
-    if source == "scripted":
-        return "scripted answer, not Gemini"
-    if source.startswith("local"):
-        return f"local model {source.removeprefix('local ')}"
-    return f"{state.model} {source}".strip()
+    return ", ".join(dict.fromkeys(model_name(*answerer) for answerer in state.answered_by()))
 
 
 def tokens(spend: Spend) -> str:
@@ -43,9 +39,7 @@ def tokens(spend: Spend) -> str:
 
 def footer(state: TurnState) -> str:
     paid, replayed = state.totals()
-    both = Spend()
-    both.merge(paid)
-    both.merge(replayed)
+    both = paid + replayed
     parts = [who(state)]
     if both.requests:
         parts.append(tokens(both))
@@ -62,8 +56,17 @@ def footer(state: TurnState) -> str:
     return markup.join_nonempty(" · ", parts)
 
 
+def _variant_footer(state: TurnState) -> str:
+    """What it first cost and took, so that a replay compares as the first run did."""
+    paid, replayed = state.totals()
+    both = paid + replayed
+    if not both.requests:
+        return who(state)
+    return " · ".join([who(state), tokens(both), _cost(state, both), markup.duration(both.seconds)])
+
+
 def _cost(state: TurnState, paid: Spend) -> str:
-    if state.source == "scripted" and paid.dollars:
+    if paid.dollars and all(source == "scripted" for _, source in state.answered_by()):
         return f"{paid.label()} simulated"
     return paid.label()
 
@@ -98,7 +101,7 @@ def head(state: TurnState) -> Json:
         text.append(summary)
     if state.printed:
         html += markup.folded("Printed by its tools", markup.pre("".join(state.printed), 20_000))
-    for member in state.family():
+    for member in [] if state.variants else state.family():
         for heading, code in member.shown_code:
             html += f"<div>{markup.escape(heading)}</div>{markup.pre(code, len(code))}"
             text += [heading, code.rstrip()]
@@ -133,7 +136,7 @@ def foot(state: TurnState, answer: Answer, *, with_error: bool = False) -> Json:
     search_links = [markup.link(label, url) for label, url in suggestions(state.steps).items()]
     links = _links_div("Sources", source_links) + _links_div("Google Search", search_links)
     warnings = _warnings(state, with_error)
-    line = footer(state)
+    line = _variant_footer(state) if state.heading else footer(state)
     html = (
         markup.div(markup.QUIET, links)
         + markup.div(markup.WARNING, markup.line_divs(warnings))
@@ -152,6 +155,8 @@ def _warnings(state: TurnState, with_error: bool) -> list[str]:
     warnings = []
     if state.status in _ENDINGS and state.progress:
         warnings.append(f"Stopped ({state.status}). Run the cell again: only the missing rows are asked.")
+    elif state.status in _ENDINGS and state.variants:
+        warnings.append(f"Stopped ({state.status}). Run the cell again: only the missing answers are asked.")
     elif state.status in _ENDINGS:
         warnings.append(_ENDINGS[state.status])
     if state.status == "completed" and state.exchanges and not any(output_blocks(state.answer)):
@@ -159,7 +164,7 @@ def _warnings(state: TurnState, with_error: bool) -> list[str]:
     if with_error:
         warnings += state.error.splitlines()
     notices = []
-    for member in state.family():
+    for member in [state] if state.variants else state.family():
         notices += member.notices
     return warnings + list(dict.fromkeys(notices))  # each notice once
 
@@ -195,5 +200,5 @@ def lines(part: Json) -> int:
 
 def worth_showing(state: TurnState) -> bool:
     """A turn that failed before any step needs only its error."""
-    begun = state.progress and state.progress.done
+    begun = (state.progress and state.progress.done) or any(own.exchanges for own in state.variants)
     return state.status != "failed" or bool(begun or rows_of(state) or state.text or state.notices)

@@ -1,11 +1,13 @@
 """What `ask()` returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from ..options import AnswerFormat
-from ..steps import MEDIA, Media, Step, StepDict, Usage, clip, output_blocks
+from ..steps import MEDIA, Media, Step, StepDict, Usage, answer_text, clip, model_output, output_blocks
 from ..turn.citations import Citation, CitedAnswer, Sources
 from ..turn.state import Status, TurnState
 
@@ -31,20 +33,31 @@ class Turn:
     cost: float | None
     """Estimated dollars spent on this run; None if unknown."""
     replayed: bool
+    first_cost: float | None
+    """What the answer cost when it was first given, also if this run replayed it."""
+    seconds: float
+    """How long its requests then took, added up."""
+    variants: list["Turn"]
+    """The answers of a comparison, whose values make this turn's `value`."""
     media: list[Media]
     _answer: list[StepDict]
     """The steps of its last request, which hold the answer."""
     _format: AnswerFormat
 
     @classmethod
-    def of(cls, state: TurnState, id: str | None) -> "Turn":
+    def of(cls, state: TurnState, id: str | None, variant_ids: Sequence[str] = ()) -> "Turn":
         paid, replayed = state.totals()
         steps = state.steps
         interaction_id = None
         if state.exchanges:
             interaction_id = state.exchanges[-1].interaction_id
+        answer = state.answer
+        if state.variants:
+            answer = [
+                step for own in state.variants for step in (model_output(f"### {own.heading}"), *own.answer)
+            ]
         return cls(
-            text=state.text,
+            text=answer_text(answer),
             value=state.value,
             steps=[Step(step) for step in steps],
             usage=paid.usage + replayed.usage,
@@ -55,8 +68,11 @@ class Turn:
             source=state.source,
             cost=paid.cost,
             replayed=bool(replayed.requests) and not paid.requests,
+            first_cost=(paid + replayed).cost,
+            seconds=round(paid.seconds + replayed.seconds, 3),
+            variants=[cls.of(own, own_id) for own, own_id in zip_longest(state.variants, variant_ids)],
             media=[Media.from_block(block) for block in output_blocks(steps) if block.get("type") in MEDIA],
-            _answer=state.answer,
+            _answer=answer,
             _format=state.format,
         )
 

@@ -9,10 +9,11 @@ from ..steps import Json, StepDict, output_blocks
 from ..turn.state import TurnState
 from . import markup, media, record
 from .answer import Answer
+from .comparison import body_of
 from .markdown import neutralise
 from .messages import OutputMetadata
 from .output import Slot, close_widget, show, widget_bundle
-from .progress import outcome_bundle, progress_html, progress_line
+from .progress import outcome_bundle, progress_html, progress_line, rows_metadata
 from .timeline import live_rows, rows_of
 
 INTERVAL = 0.25
@@ -55,6 +56,9 @@ def live_html(state: TurnState, most: int = 8) -> str:
 def _live_body(state: TurnState, most: int) -> str:
     if progress := state.progress:
         return progress_html(state, progress)
+    if state.variants:
+        lines = [f"{own.heading}: {own.status if own.ended else activity(own)}" for own in state.variants]
+        return markup.div(markup.RULE, markup.line_divs(lines))
     return markup.div(markup.RULE, live_rows(state, most))
 
 
@@ -97,7 +101,7 @@ class FinalView(View):
 
     def outputs(self, about: OutputMetadata, slots: int) -> list[tuple[Json, OutputMetadata]]:
         """The record, in `slots` outputs if it can be. `skip` counts the lines of text around the answer."""
-        head, body = record.head(self.state), self.answer.bundles()
+        head, body = record.head(self.state), body_of(self.state, self.answer)
         foot = record.foot(self.state, self.answer)
         groups = _group(head, body, foot, slots)
         outputs = []
@@ -108,7 +112,7 @@ class FinalView(View):
                 head_lines = record.lines(head)
             if group is groups[-1]:
                 foot_lines = record.lines(foot)
-                own.update(about)
+                own.update(about | rows_metadata(self.state))
             own["skip"] = [head_lines, foot_lines]
             if len(group) == 1:
                 outputs.append((group[0], own))
@@ -230,8 +234,8 @@ class TerminalView(View):
             if block.get("type") != "text":
                 self._line(media.describe(block))
         answer = Answer(self.state)
-        bundles = answer.bundles()  # also finds the sources, which the foot lists
-        if self.state.progress:
+        bundles = body_of(self.state, answer)  # also finds the sources, which the foot lists
+        if self.state.progress or self.state.variants:
             for bundle in bundles:
                 self._line(bundle["text/plain"])
         self._line(record.foot(self.state, answer)["text/plain"])

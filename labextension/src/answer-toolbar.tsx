@@ -9,7 +9,7 @@ import { PanelLayout } from '@lumino/widgets';
 import React from 'react';
 
 import { readCell } from './cells';
-import { ActionName, ACTIONS, ActionTarget, PREFIX, UNTRUSTED, versions } from './commands';
+import { ActionName, ACTIONS, ActionTarget, PREFIX, rowsToRetry, UNTRUSTED, versions } from './commands';
 import { KernelConnection } from './kernel-connection';
 import { Settings } from './settings';
 
@@ -56,6 +56,7 @@ class AnswerToolbar extends ReactWidget {
   protected render(): React.JSX.Element {
     const { cell } = this.target;
     const { all, index } = versions(this.target);
+    const retry = rowsToRetry(cell);
     return (
       <div role="toolbar" aria-label="Actions on this output">
         {this.fixable && <span>{this.button('fix', 'Explain and fix')}</span>}
@@ -63,6 +64,11 @@ class AnswerToolbar extends ReactWidget {
           <span className="ji-stale">
             <span>Stale: a turn above has changed.</span>
             {this.button('run-stale', 'Run stale answers')}
+          </span>
+        )}
+        {retry > 0 && (
+          <span>
+            {this.button('retry', `Retry ${retry.toLocaleString('en')} ${retry === 1 ? 'row' : 'rows'}`)}
           </span>
         )}
         {index >= 0 && (
@@ -74,7 +80,10 @@ class AnswerToolbar extends ReactWidget {
         )}
         {readCell(cell.model).answered && (
           <span className="ji-actions">
-            {this.button('regenerate', 'Regenerate')}
+            {this.button(
+              'regenerate',
+              readCell(cell.model).rows.length ? 'Ask all rows again…' : 'Regenerate',
+            )}
             {this.button('copy', this.copied ? 'Copied' : 'Copy')}
             {ACTIONS['insert-code'].enabled(this.target) && this.button('insert-code', 'Insert code')}
           </span>
@@ -84,7 +93,7 @@ class AnswerToolbar extends ReactWidget {
   }
 
   private button(name: ActionName, text: string, label?: string): React.JSX.Element {
-    const distrusted = name === 'regenerate' && !this.target.cell.model.trusted;
+    const distrusted = ['regenerate', 'retry'].includes(name) && !this.target.cell.model.trusted;
     return (
       <Button
         minimal

@@ -4,7 +4,7 @@ import { ICellModel, ICodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { INotebookModel } from '@jupyterlab/notebook';
 import { IOutputModel } from '@jupyterlab/rendermime';
 
-import { OutputMetadata, CellSummary, NAME, Output } from './protocol';
+import { OutputMetadata, CellSummary, NAME, Output, RowsMetadata } from './protocol';
 
 export const LOAD = `%load_ext ${NAME}`;
 export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|$)/;
@@ -24,6 +24,8 @@ export interface CellContents {
   loads: boolean;
   mentions: boolean;
   answered: boolean;
+  /** Its runs over rows. */
+  rows: RowsMetadata[];
   /** The jobs whose cards have no record yet. */
   cards: string[];
 }
@@ -53,6 +55,7 @@ function parse(cell: ICodeCellModel): CellContents {
     loads: LOADS.test(source),
     mentions: magic || source.includes(NAME),
     answered: ours.some(item => item.skip),
+    rows: ours.flatMap(item => item.rows ?? []),
     cards: ours.flatMap(item => (item.job && !item.skip ? item.job : [])),
   };
 }
@@ -72,8 +75,13 @@ export function outputs(cell: ICodeCellModel): IOutputModel[] {
 
 /** A saved notebook may hold anything under our key. */
 export function ourMetadata(output: { metadata: Record<string, unknown> }): OutputMetadata {
-  const { turn, job, skip, widget } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
+  const { turn, job, skip, widget, rows } = (output.metadata[NAME] ?? {}) as Record<string, unknown>;
+  const { count, retry, cost } = (rows ?? {}) as Record<string, unknown>;
   return {
+    rows:
+      typeof count === 'number' && typeof retry === 'number' && typeof cost === 'string'
+        ? { count, retry, cost }
+        : undefined,
     turn: typeof turn === 'string' ? turn : undefined,
     job: typeof job === 'string' ? job : undefined,
     widget: widget === true,

@@ -1,7 +1,7 @@
 /** Every action, as a command on the active cell. The buttons, the palette and the keyboard all use these. */
 
 import { JupyterFrontEnd } from '@jupyterlab/application';
-import { Clipboard, Notification } from '@jupyterlab/apputils';
+import { Clipboard, Dialog, Notification, showDialog } from '@jupyterlab/apputils';
 import { CodeCell } from '@jupyterlab/cells';
 import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { IOutputModel } from '@jupyterlab/rendermime';
@@ -102,6 +102,30 @@ const regenerating = new WeakSet<object>();
 
 const answered = ({ cell }: ActionTarget) => !!cell && readCell(cell.model).answered;
 
+const canRun = (target: ActionTarget) =>
+  answered(target) && target.connection.python && target.cell!.model.trusted;
+
+/** The rows of a cell that have no answer yet. */
+export const rowsToRetry = (cell: CodeCell) =>
+  readCell(cell.model).rows.reduce((sum, run) => sum + run.retry, 0);
+
+async function mayAskAllRows(cell: CodeCell): Promise<boolean> {
+  const runs = readCell(cell.model).rows;
+  if (!runs.length) {
+    return true;
+  }
+  const costs = runs.map(
+    ({ count, cost }) => `Asking ${count.toLocaleString('en')} rows again costs ${cost}.`,
+  );
+  const { button } = await showDialog({
+    title: 'Ask every row again?',
+    body: costs.join(' '),
+    buttons: [Dialog.cancelButton(), Dialog.warnButton({ label: 'Ask again' })],
+    defaultButton: 0,
+  });
+  return button.accept;
+}
+
 export const ACTIONS = {
   'insert-prompt': {
     label: 'Insert Gemini Prompt Cell Below',
@@ -120,7 +144,7 @@ export const ACTIONS = {
   },
   regenerate: {
     label: 'Regenerate Answer',
-    enabled: target => answered(target) && target.connection.python && target.cell!.model.trusted,
+    enabled: canRun,
     run: async ({ panel, connection, cell }) => {
       const model = cell!.model;
       if (regenerating.has(model)) {
@@ -128,8 +152,11 @@ export const ACTIONS = {
       }
       const shown = readCell(model).summary[2];
       regenerating.add(model);
-      connection.fresh.add(model.id);
       try {
+        if (!(await mayAskAllRows(cell!))) {
+          return;
+        }
+        connection.fresh.add(model.id);
         const succeeded = await NotebookActions.runCells(panel.content, [cell!], panel.sessionContext);
         if (!succeeded && shown.length === 1) {
           connection.choose(model.id, shown[0]!);
@@ -139,6 +166,11 @@ export const ACTIONS = {
         regenerating.delete(model);
       }
     },
+  },
+  retry: {
+    label: 'Retry Rows That Have No Answer',
+    enabled: target => canRun(target) && rowsToRetry(target.cell!) > 0,
+    run: ({ panel, cell }) => NotebookActions.runCells(panel.content, [cell!], panel.sessionContext),
   },
   copy: {
     label: 'Copy Answer as Markdown',

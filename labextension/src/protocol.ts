@@ -60,7 +60,11 @@ export type Request =
   | { kind: 'file'; version: number; id: string; path: string; text?: string };
 
 /** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
+/** Of a run over rows. `retry` counts those that running the cell again would ask; `cost` is that of asking all. */
+export type RowsMetadata = { count: number; retry: number; cost: string };
+
 export type OutputMetadata = {
+  rows?: RowsMetadata;
   turn?: string;
   job?: string;
   private?: boolean;

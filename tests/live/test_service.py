@@ -241,3 +241,9 @@ def test_deep_research_plans_reports_and_is_continued_by_a_model():
     report = ask("Go ahead.", agent="deep-research", after=plan).turn()
     assert report.usage.total and "url_citation" in str(report.steps)
     assert "mer" in ask("Give only the surname.", after=report).text
+
+
+@pytest.mark.timeout(90_000)
+def test_a_batch_answers_by_key():
+    job = map_rows([2, 3, 4], "What is {item} squared?", schema=int, think="low", tier="batch")
+    assert [row["answer"] for row in job.result()] == [4, 9, 16] and job.turn().usage.output

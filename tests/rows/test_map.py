@@ -54,16 +54,18 @@ def test_a_table_comes_back_typed_in_its_own_library(nb, server, make, types):
     nb.run(f"{SETUP}\nrows = {make}\n%gemini before")
     server.requests.clear()
     cell = "%%gemini --map rows --schema Verdict -o out\nLate? {text}"
-    assert "2 of 4 rows failed" in nb.run(cell).text and prompts(server) == ["Late? a", "Late? bad"]
+    assert "1 of 4 rows failed" in nb.run(cell).text and prompts(server) == ["Late? a", "Late? bad"]
     assert nb.value(f"type(out) is type(rows) and {types}") and nb.value("rows.shape") == (4, 2)
     nb.run("import narwhals; frame = narwhals.from_native(out)")
     assert nb.value("frame.columns") == ["text", "days_input", "late", "days", "mood", "tags", "error"]
-    assert nb.value("frame['days'].is_null().to_list(), frame['mood'][2], frame['error'][3]") == (
+    assert nb.value(
+        "frame['days'].is_null().to_list(), frame['mood'][2], bool(frame['error'].is_null()[3])"
+    ) == (
         [False, True, False, True],
         "good",
-        "Not sent: text is missing.",
+        True,
     )
-    assert "1 of 4 rows failed" in nb.run(cell).text and len(server.requests) == 3
+    assert "3 of 4 rows answered. 1 blank row skipped." in nb.run(cell).text and len(server.requests) == 3
     nb.run("%gemini after")
     assert said(server.requests[-1]) == ["before", "after"] and all(
         len(r.history) == 1 for r in list(server.requests)[:3]
