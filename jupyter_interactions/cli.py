@@ -11,7 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from . import server
-from .api.endpoint import Endpoint, find_key
+from .api.endpoint import Endpoint
+from .api.keys import find_key
 from .doctor import examine
 from .errors import InteractionsError, SetupError, missing_extra
 from .settings import PREFIX, Interactions
@@ -77,22 +78,24 @@ def _demo(lab_arguments: list[str]) -> int:
     if find_spec("jupyterlab") is None:
         raise missing_extra("The demo", "lab")
     settings, folder = Interactions(), _lessons()
-    variables = {PREFIX + "SCRIPT": settings.script or str(folder / "lessons.json")}
+    variables: dict[str, str] = {}
     endpoint = Endpoint.choose(settings, settings.model)
     if endpoint.kind == "scripted":
         print("The tour runs on scripted answers.")
     elif endpoint.kind == "vertex" or (endpoint.kind == "gemini" and find_key(folder)):
         print("The tour runs on Gemini.")
     else:
-        print(f"With no Gemini key, the tour runs on the local model {settings.local_model}.", flush=True)
+        print(
+            f"Until you enter a Gemini key, the tour runs on the local model {settings.local_model}.",
+            flush=True,
+        )
         try:
             model = settings.local_model
             if not settings.local_url:
                 model = str(server.fetch_model(model).absolute())
-            variables |= {PREFIX + "MODEL": "local", PREFIX + "LOCAL_MODEL": model}
+            variables |= {PREFIX + "WITHOUT_KEY": "local", PREFIX + "LOCAL_MODEL": model}
         except SetupError as error:
             print(f"{error}\nThe tour runs on scripted answers instead.")
-            variables[PREFIX + "MODEL"] = "scripted"
     command = [sys.executable, "-m", "jupyterlab", "tour.ipynb", *lab_arguments]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         command.append("--allow-root")

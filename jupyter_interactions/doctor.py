@@ -15,7 +15,8 @@ from pathlib import Path
 
 from . import server
 from .api.accumulator import StreamAccumulator
-from .api.endpoint import Endpoint, find_key, missing_key
+from .api.endpoint import Endpoint
+from .api.keys import find_key, missing_key
 from .errors import InteractionsError, ServiceError, SetupError, missing_extra
 from .journal.contents import describe_journal
 from .journal.formats import JOURNAL

@@ -44,6 +44,10 @@ class SetupError(InteractionsError):
     """Something that every request needs is missing: a key, a package or a model."""
 
 
+class NoKeyError(SetupError):
+    """No API key was found."""
+
+
 class ConsentError(SetupError):
     """Something that a project defines was not started, since the user has not consented to it."""
 
@@ -102,6 +106,10 @@ class RoundLimitError(AnswerError):
 
 class JobError(InteractionsError):
     """A job cannot be started, followed or cancelled."""
+
+
+class SandboxGoneError(JobError):
+    """A job's answer is here, and its files are not."""
 
 
 class ToolError(Exception):

@@ -58,6 +58,10 @@ class Interactions(Configurable):
     journal_dir = Unicode(
         "", help="The journal's folder. Empty means `.jupyter_interactions` beside the notebook."
     ).tag(config=True)
+    notebook = Unicode(
+        "",
+        help="For a kernel that is not told its notebook, as under nbclient: the file whose saved answers replay.",
+    ).tag(config=True)
     local_model = Unicode(
         "unsloth/Qwen3-4B-Instruct-2507-GGUF:Q4_K_M",
         help="A GGUF file, or a Hugging Face id with an optional `:QUANT`. With `local_url`, that server's "
@@ -66,7 +70,16 @@ class Interactions(Configurable):
     local_url = Unicode(
         "", help="A chat-completions endpoint for `-m local`, such as Ollama's `http://localhost:11434/v1`."
     ).tag(config=True)
-    script = Unicode("", help="The JSON script that `-m scripted` answers from.").tag(config=True)
+    script = Unicode(
+        "",
+        help="The JSON script that `-m scripted` answers from. While there is no key, it answers in Gemini's place.",
+    ).tag(config=True)
+    without_key = Enum(
+        ("local", "scripted"),
+        None,
+        allow_none=True,
+        help="Who answers in Gemini's place while there is no key.",
+    ).tag(config=True)
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -27,7 +27,16 @@ def execute(path, environment):
     return notebook
 
 
+def without_carried_answers(notebook):
+    """So that a student's first run is a real one, with its streaming and its questions."""
+    for cell in notebook.cells:
+        for output in cell.get("outputs", ()):
+            output.get("metadata", {}).get("jupyter_interactions", {}).pop("answers", None)
+    return notebook
+
+
 if __name__ == "__main__":
     for lesson in LESSONS:
         with tempfile.TemporaryDirectory() as scratch:
-            nbformat.write(execute(copy_to(Path(scratch)) / lesson.name, clean_environment(scratch)), lesson)
+            executed = execute(copy_to(Path(scratch)) / lesson.name, clean_environment(scratch))
+            nbformat.write(without_carried_answers(executed), lesson)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from ..api.models import MANAGED_AGENTS, is_deep_research, is_googles_agent
+from ..api.models import EMBEDDED, MANAGED_AGENTS, is_deep_research, is_googles_agent
 from ..errors import InputError
 from ..journal.large_files import file_hash
 from ..options import TABLE, Options
@@ -63,7 +63,7 @@ class ManagedAgent:
         self, base: RequestSpec, options: Options, toolbox: Toolbox, files: dict[str, bytes | Path]
     ) -> RequestSpec:
         """The model's spec, made over for this agent."""
-        if base.endpoint.kind == "local":
+        if base.model == "local":
             raise InputError(
                 f"The local model does not support @{self.name}, which runs at Google.\n"
                 "Add `-m gemini-flash-latest` to send it there, or use a subagent."
@@ -90,7 +90,7 @@ class ManagedAgent:
     def _sandbox_settings(self, base: RequestSpec, options: Options, files: dict[str, bytes | Path]) -> Json:
         settings: Json = {}
         config: Json = {}
-        if options.model and not base.endpoint.embedded:
+        if options.model and options.model not in EMBEDDED:
             config["model"] = options.model
         if options.max_tokens:
             config["max_total_tokens"] = options.max_tokens

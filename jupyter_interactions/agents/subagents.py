@@ -51,7 +51,7 @@ class Subagents:
 
     def granted(self, grant: Grant, spec: RequestSpec) -> list[Tool]:
         absent: list[str] = []
-        if spec.endpoint.kind == "local":
+        if spec.model == "local":
             absent += WEB
         if not self.catalogue.skills:
             absent.append("activate_skill")

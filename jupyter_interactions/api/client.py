@@ -21,7 +21,7 @@ from google.genai._interactions import APIError
 from ..errors import ServiceError, SetupError
 from ..masking import mask, remember_key
 from ..steps import Json, digest, parse_json
-from . import failures
+from . import failures, wire
 from .accumulator import StreamAccumulator
 from .failures import upload_errors
 from .sse import EventReader
@@ -55,6 +55,7 @@ class Client:
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
                 timeout=CALL_TIMEOUT,
                 trust_env=not url or httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+                event_hooks={"response": [_note_on_wire]},
                 **transport,
             )
         except (ValueError, httpx2.InvalidURL):  # its message can hold the proxy's password
@@ -150,6 +151,7 @@ class Client:
                 await _read_stream(chunks, accumulator, changed)
             else:
                 content = b"".join([chunk async for chunk in chunks])
+                wire.note_received(content)
                 accumulator.take(_interaction(content))
                 changed()
 
@@ -195,6 +197,15 @@ class Client:
         return failures.cut("The connection broke before the answer was complete")
 
 
+async def _note_on_wire(response: httpx2.Response) -> None:
+    request = response.request
+    if wire.is_noting() and "/interactions" in request.url.path:
+        url = str(request.url.copy_with(userinfo=b""))
+        wire.note(request.method, url, request.headers, request.content, response.status_code)
+        if response.is_error:
+            wire.note_received(await response.aread())
+
+
 async def _read_stream(
     chunks: AsyncIterator[bytes], accumulator: StreamAccumulator, changed: Callable[[], None]
 ) -> None:
@@ -205,6 +216,7 @@ async def _read_stream(
     try:
         async for chunk in chunks:  # to the end: the service stores the answer after its last event
             waited = time.monotonic() - ready
+            wire.note_received(chunk)
             accumulator.apply(reader.feed(chunk))
             changed()
             if 0.0003 < waited < GATHER_SECONDS:

@@ -1,28 +1,20 @@
-"""Where a request goes, and with which key. Imports no SDK, so that a replay needs none."""
+"""Where a request goes. Imports no SDK, so that a replay needs none."""
 
-import io
 import os
-import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
 from ..errors import SetupError
-from ..masking import KEY_NAMES
 from ..settings import Interactions, path_of
 from ..steps import digest
-from ..text_files import decode
+from .keys import find_key, read_text
 from .models import EMBEDDED
 
 EndpointKind = Literal["gemini", "vertex", "local", "scripted"]
-COLAB_SECRET = "Colab's secret"
-NO_KEY = (
-    "No Gemini API key was found. Get one at https://aistudio.google.com/apikey and set GEMINI_API_KEY, or "
-    "put this line in a .env file: GEMINI_API_KEY=your-key\nWith no key, use the local model: add `-m local`, or run "
-    '`%config Interactions.model = "local"`.'
-)
+_FOR_GEMINI = " for gemini"
+NOT_SCRIPTED = "The script has no answer for that."
 
 
 @dataclass(frozen=True)
@@ -38,12 +30,17 @@ class Endpoint:
     """Tells it from other endpoints, in the same way on every machine. It holds no address or path."""
 
     @classmethod
-    def choose(cls, settings: Interactions, model: str) -> "Endpoint":
+    def choose(cls, settings: Interactions, model: str, folder: Path | None = None) -> "Endpoint":
+        """With the notebook's `folder`: where no key is found from there, whoever answers in Gemini's place."""
         if model == "local":
             return cls._local(settings)
         if model == "scripted":
             return cls._scripted(settings)
-        return cls._google(settings)
+        google, other = cls._google(settings), settings.without_key or (settings.script and "scripted")
+        if other and folder and google.kind == "gemini" and not find_key(folder):
+            stand_in = cls.choose(settings, other)
+            return replace(stand_in, identity=stand_in.identity + _FOR_GEMINI)
+        return google
 
     @classmethod
     def _local(cls, settings: Interactions) -> "Endpoint":
@@ -61,7 +58,7 @@ class Endpoint:
             script = path_of(settings.script)
             source = str(script)
             try:
-                text = _read(script)
+                text = read_text(script)
             except (OSError, ValueError) as error:
                 raise SetupError(f"The script cannot be read: {error}. Check Interactions.script.") from None
         return cls("scripted", "", source, "scripted-" + digest(text)[:12])
@@ -86,6 +83,10 @@ class Endpoint:
         return self.kind in EMBEDDED
 
     @property
+    def stands_in(self) -> bool:
+        return is_stand_in(self.identity)
+
+    @property
     def host(self) -> str:
         """The address's host and port, without any password; empty for Google's own."""
         if self.embedded:
@@ -93,69 +94,13 @@ class Endpoint:
         return urlsplit(self.url).netloc.rpartition("@")[2]
 
 
+def is_stand_in(identity: str) -> bool:
+    """Whether it answers in Gemini's place. Gemini's stored answers replay there, and its own never at Gemini."""
+    return identity.endswith(_FOR_GEMINI)
+
+
 def service_of(identity: str) -> str:
     """What a request's key holds of its endpoint. Gemini is the same at every address, and on Vertex."""
-    if identity.startswith(("gemini", "vertex")):
+    if identity.startswith(("gemini", "vertex")) or is_stand_in(identity):
         return "gemini"
     return identity
-
-
-def is_colab() -> bool:
-    return "google.colab" in sys.modules
-
-
-def find_key(folder: Path) -> tuple[str, str] | None:
-    """The API key and where it came from: the SDK's variables, Colab's secrets, or the nearest `.env`."""
-    if names := [name for name in KEY_NAMES if os.environ.get(name, "").strip()]:
-        return os.environ[names[0]].strip(), ", which wins over ".join(names)
-    if colab := sys.modules.get("google.colab"):
-        __import__("google.colab.userdata")
-        for name in KEY_NAMES:
-            try:
-                return str(colab.userdata.get(name)).strip(), f"{COLAB_SECRET} {name}"
-            except Exception:  # Colab has one error each for a missing secret, no access and no browser
-                continue
-    return next(keys_in_files(folder), None)
-
-
-def missing_key(folder: Path) -> SetupError:
-    """It never quotes the file, which may hold the key alone."""
-    for path in _env_files(folder):
-        lines = [line for line in _read(path).splitlines() if line.strip() and not line.startswith("#")]
-        if any("=" not in line for line in lines):
-            return SetupError(
-                f"No Gemini API key was found: {path} has a line with no name before it.\n"
-                "Write that line as: GEMINI_API_KEY=your-key"
-            )
-    return SetupError(NO_KEY)
-
-
-def keys_in_files(folder: Path) -> Iterator[tuple[str, str]]:
-    """The keys in the `.env` files from this folder up to its git root, each with where it came from."""
-    for path in _env_files(folder):
-        from dotenv import dotenv_values
-
-        try:
-            values = dotenv_values(stream=io.StringIO(_read(path)), interpolate=False)
-        except (OSError, ValueError) as error:
-            raise SetupError(
-                f"{path} cannot be read ({error}).\nCheck that it is a text file that you may read."
-            ) from None
-        for name in KEY_NAMES:
-            if key := (values.get(name) or "").strip():
-                yield key, f"{name} in {os.path.relpath(path, folder)}"
-
-
-def _env_files(folder: Path) -> Iterator[Path]:
-    for place in (folder, *folder.parents):
-        if os.path.isfile(place / ".env"):  # noqa: PTH113 (unlike Path.is_file, it never raises)
-            yield place / ".env"
-        if place == Path.home() or (place / ".git").exists():
-            return
-
-
-def _read(path: Path) -> str:
-    file = decode(path.read_bytes())
-    if file is None:
-        raise ValueError("it is not text")
-    return file.text

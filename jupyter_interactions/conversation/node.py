@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ..api.wire import HttpCall
 from ..journal.exchange import Exchange, id_of
 from ..journal.turns import NO_ID
 from ..steps import Json, digest
@@ -56,6 +57,8 @@ class Node:
     """What made that value from the answer's text. Neither is stored."""
     tallies: list[Tally] = field(default_factory=list)
     """For a run over rows, how each variant was asked and answered. It is not stored either."""
+    wires: dict[str, list[HttpCall]] = field(default_factory=dict)
+    """By exchange, what crossed the network when this kernel ran it. Nor is this."""
     restored: bool = False
     """Whether it comes from the journal, so that its cell has not run in this kernel."""
 

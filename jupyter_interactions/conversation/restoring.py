@@ -12,7 +12,7 @@ def state_of(node: Node) -> TurnState:
         if number:
             state.rounds.append(exchange.input)
         state.rounds.append(exchange.steps)
-        state.count_replay(exchange.answer_json())
+        state.count_replay(exchange.answer_json(), exchange.origin)
     if wants_json(node.tip.settings):
         state.format = "json"
     state.end("incomplete" if node.tip.status == "incomplete" else "completed")

@@ -1,9 +1,8 @@
 """The notebook as it was last saved, for a kernel that has no extension to tell it of the page."""
 
-import json
-from contextlib import suppress
 from pathlib import Path
 
+from ..notebook_files import Stamp, cells_in, stamp_of
 from .cells import CellInfo
 from .privacy import Page
 
@@ -12,22 +11,21 @@ class SavedPage:
     """Reads a notebook's file."""
 
     def __init__(self) -> None:
-        self._stamp: tuple[Path, int, int] | None = None
+        self._stamp: tuple[Path, Stamp] | None = None
         self._page: Page | None = None
 
     def read(self, path: Path) -> Page | None:
         """None if there is no such notebook. It is read again only when it has changed."""
-        try:
-            facts = path.stat()
-        except (OSError, ValueError):
+        stamp = stamp_of(path)
+        if stamp is None:
             return None
-        if self._stamp != (stamp := (path, facts.st_mtime_ns, facts.st_size)):
-            self._stamp, self._page = stamp, None
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                cells = [
-                    CellInfo(str(cell.get("id", number)), source="".join(cell["source"]))
-                    for number, cell in enumerate(json.loads(path.read_bytes())["cells"])
+        if self._stamp != (path, stamp):
+            self._stamp, self._page = (path, stamp), None
+            if (cells := cells_in(path)) is not None:
+                code = [
+                    CellInfo(cell["id"], source=cell["source"])
+                    for cell in cells
                     if cell["cell_type"] == "code"
                 ]
-                self._page = Page(cells, facts.st_mtime)
+                self._page = Page(code, stamp[0] / 1e9)
         return self._page

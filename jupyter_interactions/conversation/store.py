@@ -4,6 +4,7 @@ import copy
 import re
 from collections import defaultdict
 from collections.abc import Container
+from contextlib import suppress
 
 from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
@@ -76,6 +77,17 @@ class NodeStore:
                 return None
             self.known[row_id] = Node.from_json(row_id, data, self.known.get(data["parent"]), tip)
         return self.known.get(id)
+
+    def exchanges_of(self, node: Node) -> list[Exchange]:
+        """With those of its subagents, as far as the journal has them."""
+        known = {exchange.id: exchange for exchange in node.own_exchanges}
+        found = []
+        for id in node.exchanges:
+            with suppress(LookupError):
+                found.append(self.tables.journal.load(id, known))
+        for exchange in filter(None, found):
+            exchange.wire = node.wires.get(exchange.id, [])
+        return list(filter(None, found))
 
     def load_cell(self, cell: str, shown: tuple[str, ...]) -> list[Node] | None:
         """A cell's turns from before a restart; `shown` are those in its output. None if it never ran."""

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint
-from ..errors import InputError, ServiceError, did_you_mean
+from ..errors import InputError, SandboxGoneError, ServiceError, did_you_mean
 from ..kernel_queue import Caller
 from ..prompts.attachment import check_size
 from ..questions import YES_OR_NO, YES_OR_NO_PROMPT, Question
@@ -26,14 +26,19 @@ T = TypeVar("T")
 async def _in_sandbox(context: TurnContext, job: Job, action: Callable[[AgentsApi, str], Awaitable[T]]) -> T:
     """The job has ended."""
     exchanges = job.state.exchanges
+    if exchanges and exchanges[-1].origin != "journal":
+        raise SandboxGoneError(
+            f"The job {job.id} replayed from the {exchanges[-1].origin}, which does not hold its sandbox.\n"
+            "Add --fresh to its cell to run it yourself."
+        )
     if not exchanges or not exchanges[-1].environment:
         raise InputError(
             f"The job {job.id} has no sandbox.\nOnly @antigravity and custom managed agents make files."
         )
-    id, model = exchanges[-1].environment, "gemini"
-    if str(exchanges[-1].endpoint).startswith("scripted"):
-        model = "scripted"
-    endpoint = Endpoint.choose(context.settings, model)
+    id = exchanges[-1].environment
+    endpoint = Endpoint.choose(context.settings, "gemini", context.connections.folder)
+    if endpoint.identity != exchanges[-1].endpoint and str(exchanges[-1].endpoint).startswith("scripted"):
+        endpoint = Endpoint.choose(context.settings, "scripted")
     if endpoint.identity != exchanges[-1].endpoint:
         raise elsewhere(id)
     try:

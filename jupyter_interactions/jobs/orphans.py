@@ -27,7 +27,9 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
     first, journal = requests[0], context.replay.journal
     handle = JobHandle(first.job, first.prompt, first.notebook, first.cell, first.parent)
     table = PendingTable(journal)
-    replay = replace(context.replay, owner=table.owner(first.key) or context.replay.owner, recording=None)
+    replay = replace(
+        context.replay, owner=table.owner(first.key) or context.replay.owner, recording=None, notebooks=()
+    )
     context = replace(context, sender=BackgroundSender(handle, table), replay=replay)
     state = TurnState(label=f"job {first.job}", listener=context.caller.queue.listener())
     state.started -= max(0.0, time.time() - first.started)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..api.agents import AgentsApi, fit_inline, inline_source
-from ..errors import InputError, JobError, ServiceError
+from ..errors import InputError, JobError, SandboxGoneError, ServiceError
 from ..journal.exchange import Exchange
 from ..journal.large_files import file_hash
 from ..masking import holds_key, mask
@@ -22,8 +22,8 @@ LARGEST_MASKED = 50_000_000
 """Bytes. A larger file is uploaded from the disk, and so cannot have a key in it masked."""
 
 
-def expired(id: str) -> JobError:
-    return JobError(
+def expired(id: str) -> SandboxGoneError:
+    return SandboxGoneError(
         f"The sandbox {id} has expired, or belongs to another key, so its files are gone.\n"
         "Add --new to start in an empty one, or --fresh to the first of its cells to build it again."
     )

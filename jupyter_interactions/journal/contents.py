@@ -67,6 +67,9 @@ class Contents:
             (Owner.parse(owner), Pending.from_json(journal.unpack(data)))
             for owner, data in database.read("SELECT owner, data FROM pending")
         ]
+        self.received = [
+            (id, Owner.parse(owner)) for id, owner in database.read("SELECT id, owner FROM received")
+        ]
         self.has_uploads = bool(database.read("SELECT 1 FROM uploads LIMIT 1"))
 
     def calls_of(self, tool: str, exchanges: set[str]) -> Iterator[StepDict]:
@@ -76,9 +79,22 @@ class Contents:
             if id in exchanges:
                 yield from open_calls(self._journal.unpack(answer)["steps"])
 
-    def delete(self, turns: list[ListedTurn], exchanges: set[str], strays: set[str]) -> bool:
-        """So that nothing of them stays in the journal's files. False if it cannot be written."""
+    def delete(
+        self,
+        turns: list[ListedTurn],
+        exchanges: set[str],
+        strays: set[str],
+        received: list[tuple[str, Owner]],
+    ) -> bool:
+        """So that nothing of them stays in the journal's files. False if it cannot be written.
+
+        Their ids stay, so that they are not taken in again from a notebook that still shows them.
+        """
         writes: list[Statement] = []
+        for id, owner in received:
+            writes.append(("DELETE FROM received WHERE id = ? AND owner = ?", (id, str(owner))))
+        sql = "INSERT OR IGNORE INTO forgotten SELECT value FROM json_each(?)"
+        writes.append((sql, (json.dumps([*exchanges, *(id for id, _ in received)]),)))
         for id in exchanges:
             writes.append(("DELETE FROM exchanges WHERE id = ?", (id,)))
             writes.append(("DELETE FROM calls WHERE exchange = ?", (id,)))

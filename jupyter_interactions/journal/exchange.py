@@ -4,12 +4,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from ..api.models import EMBEDDED
+from ..api.wire import HttpCall
 from ..steps import Json, StepDict, Usage, digest, open_calls, output_blocks
 
 NOT_KEPT = "(This result is not in the recording. Call the tool again if you need it.)"
 """Stands for a tool's result, of which a recording holds only a digest."""
 
 AnswerStatus = Literal["completed", "requires_action", "incomplete"]
+Origin = Literal["journal", "recording", "notebook"]
+"""Where a stored answer was found."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -41,6 +44,9 @@ class Exchange:
     """The server's id, if the server stores it."""
     environment: str | None = None
     """The id of a managed agent's sandbox."""
+    origin: Origin = "journal"
+    wire: list[HttpCall] = field(default_factory=list)
+    """What crossed the network for it, if this kernel sent it. It is not stored."""
 
     @property
     def previous_id(self) -> str | None:
@@ -119,6 +125,7 @@ class Exchange:
         self.created = answer["created"]
         self.expires = answer.get("expires")
         self.environment = answer.get("environment")
+        self.origin = stored.origin
         return self
 
 
@@ -131,8 +138,7 @@ class StoredAnswer(NamedTuple):
     """The one that gave it, where alone its ids mean something."""
     interaction_id: str | None
     answer: Json
-    is_recorded: bool = False
-    """Whether it comes from a recording."""
+    origin: Origin = "journal"
 
     def answers_at(self, endpoint: str | None) -> bool:
         """Gemini's answer replays at any address; a local or scripted one only at the address that gave it."""

@@ -66,8 +66,12 @@ INSERT OR REPLACE INTO calls
     WHERE e.previous IS NOT NULL AND json_extract(step.value, '$.type') = 'function_result' ORDER BY e.rowid
 """
 
-# Keys leave out the address and the tier from here on. The table lets `earlier_keys.py` find what is stored already.
+# Keys leave out the address and the tier from here on. `earlier_billings` finds what is stored already.
 _JOURNAL_3 = """
+CREATE TABLE {schema}.received (
+    id TEXT NOT NULL, owner TEXT NOT NULL, cell TEXT NOT NULL, key TEXT NOT NULL, line TEXT NOT NULL,
+    PRIMARY KEY (id, owner, cell));
+CREATE TABLE {schema}.forgotten (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE {schema}.earlier_billings (endpoint TEXT NOT NULL, tier TEXT);
 INSERT INTO earlier_billings
     SELECT used.endpoint, json_extract(blobs.data, '$.service_tier')

@@ -41,7 +41,8 @@ class Holdings:
         self._journal.database.write_later((sql, (cell, self._notebook, key, *held)))
 
     def hold_exchanges(self, cell: str, ids: list[str]) -> None:
-        sql = """INSERT OR REPLACE INTO holdings SELECT ?, ?, key, id, NULL FROM exchanges
+        sql = """INSERT OR REPLACE INTO holdings SELECT ?, ?, key, id, NULL
+            FROM (SELECT id, key FROM exchanges UNION ALL SELECT id, key FROM received)
             WHERE id IN (SELECT value FROM json_each(?)) AND key != ''"""
         self._journal.database.write_later((sql, (cell, self._notebook, json.dumps(ids))))
 

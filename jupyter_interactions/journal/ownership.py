@@ -32,5 +32,10 @@ class Owner:
     def parse(cls, text: str) -> "Owner":
         return cls(*json.loads(text))
 
+    @staticmethod
+    def start_for(notebook: str) -> str:
+        """How the text of each of a notebook's owners starts."""
+        return json.dumps([notebook]).removesuffix("]")
+
     def __str__(self) -> str:
         return json.dumps([self.notebook, self.chain])

@@ -4,84 +4,28 @@ import codecs
 import json
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..api.endpoint import service_of
+from ..api.endpoint import is_stand_in
+from ..api.models import EMBEDDED
 from ..errors import StorageError
-from ..masking import mask
-from ..steps import Json, clip, digest, text_in
-from .exchange import Exchange, StoredAnswer
+from ..steps import Json
+from .exchange import Exchange
+from .lines import FORMAT, HEADER, VERSION, Lines, as_text, is_whole, parse, stored_answer
 
-FORMAT = "jupyter-interactions recording"
-VERSION = 2
 LARGEST = 500_000_000
-_SHOWN_SETTINGS = ("model", "agent", "generation_config", "agent_config", "service_tier")
 _LINE_START = '{"request": '
 _LINE_END = re.compile(r'"id": "[0-9a-f]{32}"(?:, "(?:saw|left)": .*[\]}])?}$')
 _NOT_UTF_8 = re.compile("[\udc80-\udcff]")
-_NOT_RECORDED = {"expires": None, "environment": None}
-"""A recording does not expire, and a sandbox is only its owner's."""
 
 
-def short_digest(value: Any) -> str:
-    return digest(value)[:12]
-
-
-def outline(request: Exchange, private: bool = False) -> Json:
-    """A request in brief: the prompt, and hashes of whatever could be large or could name a local path."""
-    blocks = []
-    if request.input[-1]["type"] == "user_input":
-        blocks = request.input[-1]["content"]
-    prompt = mask(text_in(blocks[-1:]))
-    if private:
-        prompt = "#" + short_digest(prompt)
-    brief: Json = {
-        "prompt": prompt[:2000],
-        "attachments": [short_digest(block) for block in blocks[:-1]],
-        "tool results": [short_digest(step) for step in request.input if step["type"] == "function_result"],
-        "endpoint": request.endpoint,
-    }
-    for name, value in request.settings.items():
-        if name in _SHOWN_SETTINGS:
-            brief[name] = value
-        else:
-            brief[name] = "#" + short_digest(value)
-    return {name: value for name, value in brief.items() if value}
-
-
-def differences(wanted: Json, held: Json) -> list[str]:
-    """The parts in which two outlines differ, in words."""
-
-    def describe(name: str) -> str:
-        label, before = name.replace("_", " "), held.get(name)
-        if before is None or isinstance(before, list) or str(before).startswith("#"):
-            return f"the {label}"
-        return f"the {label} (it was {clip(json.dumps(before, ensure_ascii=False), 80)})"
-
-    wanted, held = _as_keyed(wanted), _as_keyed(held)
-    return [describe(name) for name in wanted | held if wanted.get(name) != held.get(name)]
-
-
-def _as_keyed(brief: Json) -> Json:
-    """Without what no key covers."""
-    return brief | {"endpoint": service_of(brief.get("endpoint", "")), "service_tier": None}
-
-
-def stored_answer(line: Json) -> StoredAnswer:
-    return StoredAnswer(line["key"], line["id"], line["request"].get("endpoint"), None, line["answer"], True)
-
-
-class Recording:
+class Recording(Lines):
     """A recording's file, read whole. New answers are appended to it."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path
-        self.lines: dict[str, Json] = {}
-        """By key. A later line replaces an earlier one."""
-        self.left: dict[str, float] = {}
-        """The fingerprints with which tools left files, each with the time of the latest."""
         self.cut_lines: list[int] = []
         """The numbers of the lines whose writer was stopped before their end."""
         self.earlier_billings: dict[tuple[str, str | None], None] = {}
@@ -90,54 +34,39 @@ class Recording:
         """Of the lines at the file's end."""
         self._earlier_keys: dict[str, list[str]] = {}
         """Those of the lines of version 1, by their request's hash."""
-        self._keys_after: dict[str | None, list[str]] = {}
-        has_header = False
+        self._has_geminis = has_header = False
         for number, text in enumerate(re.split("\r\n?|\n", self._read()), 1):
             if text.strip() and has_header:
                 self._take(number, text.strip())
             elif text.strip():
                 self._refuse_marker(number, text)
-                self._check_header(_load(text))
+                self._check_header(parse(text))
                 has_header = True
 
     def has_earlier_request(self, hash: str, endpoint: str) -> bool:
         return any(
-            stored_answer(self.lines[key]).answers_at(endpoint) for key in self._earlier_keys.get(hash, ())
+            stored_answer(self.by_key[key]).answers_at(endpoint) for key in self._earlier_keys.get(hash, ())
         )
 
-    def after(self, exchange: str) -> list[Json]:
-        """The lines that carry tool results back to an exchange, latest first."""
-        lines = (self.lines[key] for key in reversed(self._keys_after.get(exchange, ())))
-        return [line for line in lines if "tool results" in line["request"]]
+    def wants(self, exchange: Exchange, keys: tuple[str, str]) -> bool:
+        """Whether it lacks the exchange under both forms of its key. A stand-in's answers do not join Gemini's."""
+        if self._has_geminis and is_stand_in(exchange.endpoint or ""):
+            return False
+        return all(self.by_key.get(key, {}).get("id") != exchange.id for key in keys)
 
-    def add(
-        self,
-        exchanges: list[Exchange],
-        private: bool,
-        about_calls: Callable[[Exchange], Json] = lambda _: {},
-        as_current: Callable[[str], str] = str,
-    ) -> None:
-        """Append the exchanges that the file lacks. Raises `OSError`."""
-        new: list[Json] = [
-            {
-                "request": outline(exchange, private),
-                "answer": exchange.answer_json() | _NOT_RECORDED,
-                "key": as_current(exchange.key),
-                "previous": exchange.previous_id,
-                "id": exchange.id,
-                **about_calls(exchange),
-            }
-            for exchange in exchanges
-            if exchange.key
-            and exchange.id not in map(self._id_under, (exchange.key, as_current(exchange.key)))
-        ]
-        if new:
-            self._append([json.dumps(mask(line), ensure_ascii=False) for line in new])
-        for line in new:
-            self._index(line)
+    def add(self, lines: list[Json]) -> None:
+        """Raises `OSError`."""
+        if lines:
+            self._append(list(map(as_text, lines)))
+        for line in lines:
+            self.index(line)
 
-    def _id_under(self, key: str) -> str | None:
-        return self.lines.get(key, {}).get("id")
+    def index(self, line: Json) -> None:
+        super().index(line)
+        self._has_geminis |= not line["answer"]["source"].startswith(EMBEDDED)
+        if self._version == 1 and (endpoint := line["request"].get("endpoint")):
+            self.earlier_billings[endpoint, line["request"].get("service_tier")] = None
+            self._earlier_keys.setdefault(line["key"][:32], []).append(line["key"])
 
     def _read(self) -> str:
         try:
@@ -159,22 +88,13 @@ class Recording:
             file.seek(0)
             is_empty = size < 64 and not file.read().decode("utf-8-sig", "replace").strip()
             if is_empty or self._version < VERSION:
-                texts.insert(0, json.dumps({"format": FORMAT, "version": VERSION}))
+                texts.insert(0, HEADER)
             if not is_empty:
                 file.seek(size - 1)
                 if file.read(1) != b"\n":
                     texts.insert(0, "")
             file.write("\n".join([*texts, ""]).encode(errors="backslashreplace"))
         self._version = VERSION
-
-    def _index(self, line: Json) -> None:
-        self.lines[line["key"]] = line
-        if self._version == 1 and (endpoint := line["request"].get("endpoint")):
-            self.earlier_billings[endpoint, line["request"].get("service_tier")] = None
-            self._earlier_keys.setdefault(line["key"][:32], []).append(line["key"])
-        self._keys_after.setdefault(line.get("previous"), []).append(line["key"])
-        for fingerprint in line.get("left", ()):
-            self.left[fingerprint] = max(self.left.get(fingerprint, 0), line["answer"]["created"])
 
     def _check_header(self, header: Any) -> None:
         if (
@@ -192,9 +112,7 @@ class Recording:
         self._version = header["version"]
 
     def _take(self, number: int, text: str) -> None:
-        from .recording_line import is_whole  # Pydantic loads only if there is a recording
-
-        line = _load(text)
+        line = parse(text)
         if line is None and _is_cut(text):
             self.cut_lines.append(number)
         elif not text.isascii() and _NOT_UTF_8.search(text):
@@ -204,8 +122,7 @@ class Recording:
         elif isinstance(line, dict) and line.get("format") == FORMAT:  # two recordings were joined
             self._check_header(line)
         elif is_whole(line):
-            line["answer"] |= _NOT_RECORDED
-            self._index(line)
+            self.index(line)
         else:
             self._refuse_marker(number, text)
             raise self._refusal(f"is damaged: line {number} is not an answer", "Remove that line.")
@@ -233,10 +150,3 @@ def _is_cut(text: str) -> bool:
     except RecursionError:
         pass
     return False
-
-
-def _load(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

@@ -5,6 +5,8 @@ from typing import Any, NotRequired
 from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict
 
+from .exchange import AnswerStatus
+
 _Block = TypedDict("_Block", {"text": NotRequired[str]})  # noqa: UP013
 _Step = TypedDict("_Step", {"type": str, "content": NotRequired[list[_Block] | None]})  # noqa: UP013
 _Request = TypedDict(
@@ -27,7 +29,7 @@ class _Answer(TypedDict):
     """What `Exchange.answer_json` writes."""
 
     steps: list[_Step]
-    status: str
+    status: AnswerStatus
     model: str
     source: str
     usage: _Usage
@@ -51,7 +53,7 @@ class _Line(TypedDict):
 _LINE = TypeAdapter(_Line)
 
 
-def is_whole(line: Any) -> bool:
+def fits(line: Any) -> bool:
     try:
         _LINE.validate_python(line, strict=True)
     except ValidationError:

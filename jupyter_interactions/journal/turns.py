@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..steps import Json
 from .database import Statement
 from .exchanges import Journal
+from .ownership import Owner
 
 NO_ID = "#"
 """Starts the name under which a cell with no id is stored."""
@@ -145,9 +146,9 @@ class TurnTables:
         for table in ("turns", "cells", "privacy", "changes", "holdings"):
             writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
             writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
-        owner_starts = [json.dumps([name]).removesuffix("]") for name in (new, old)]
-        for table in ("exchanges", "strays", "pending"):
-            sql = f"UPDATE {table} SET owner = ?1 || substr(owner, length(?2) + 1) WHERE instr(owner, ?2) = 1"
+        owner_starts = [Owner.start_for(name) for name in (new, old)]
+        for table in ("exchanges", "strays", "pending", "received"):
+            sql = f"UPDATE OR REPLACE {table} SET owner = ?1 || substr(owner, length(?2) + 1) WHERE instr(owner, ?2) = 1"
             writes.append((sql, owner_starts))
         sql = "UPDATE pending SET data = json_set(data, '$.notebook', ?) WHERE json_extract(data, '$.notebook') = ?"
         self.journal.database.write(*writes, (sql, (new, old)))

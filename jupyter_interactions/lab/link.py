@@ -80,6 +80,8 @@ class ExtensionLink:
                     self.panel.resend(page, cards)
                 case {"kind": "choose", "cell": str(cell), "turn": str(turn)}:
                     self.panel.choose(cell, turn)
+                case {"kind": "wire", "turns": list(turns)}:
+                    self.panel.show_wire(list(map(str, turns)))
                 case {"kind": "cancel", "job": str(job)}:
                     self.panel.cancel(job)
                 case {"kind": "reply", "id": str(id), "value": value}:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from ..conversation.cells import CellInfo
-from ..conversation.restoring import state_of
 from ..conversation.tree import MAIN, Tree
 from ..errors import InteractionsError
 from ..jobs.job import Job
@@ -20,9 +19,10 @@ from ..views import chain, record
 from ..views.jobs import MOST_ROWS, card_record
 from ..views.messages import OutputMetadata
 from ..views.output import as_output
+from ..views.wire import Wire
 from .agent_files import open_or_save
 from .protocol import NotebookCells, ToPage
-from .versions import choose, outputs_of
+from .versions import choose, outputs_of, restored_state
 
 SETTLE = 0.15
 """Seconds for which changes gather, so that Run All is not slowed by a report for each cell."""
@@ -73,12 +73,20 @@ class PanelReporter:
             elif job and job.future.done():
                 self._send_ending(job)
             elif job is None and id and (node := self._session.tree.store.finished_job(id)):
-                self._send_record(id, state_of(node), {"job": id, "turn": node.sealed_id})
+                self._send_record(
+                    id, restored_state(self._session, node), {"job": id, "turn": node.sealed_id}
+                )
         self._sent = {}
         self.follow(page, busy=self._busy)
 
     def choose(self, cell: str, turn: str) -> None:
         self._send({"kind": "chosen", "cell": cell, "outputs": choose(self._session, cell, turn)})
+
+    def show_wire(self, turns: list[str]) -> None:
+        store = self._session.tree.store
+        nodes = filter(None, map(store.load, turns))
+        wire = Wire.of(exchange for node in nodes for exchange in store.exchanges_of(node))
+        self._send({"kind": "wire", "text": repr(wire)})
 
     def cancel(self, id: str) -> None:
         self._session.jobs.cancel_soon(id, lambda text: self._send({"kind": "problem", "text": text}))
@@ -92,7 +100,9 @@ class PanelReporter:
         if page and page.was_reloaded:
             page.was_reloaded = False
             nodes = [node for node in self._session.tree.runs.get(page.cell, ()) if node.tip]
-            outputs = [output for node in nodes for output in outputs_of(node, state_of(node))]
+            outputs = [
+                output for node in nodes for output in outputs_of(node, restored_state(self._session, node))
+            ]
             self._send({"kind": "chosen", "cell": page.cell, "outputs": outputs})
 
     async def _watch_files(self) -> None:

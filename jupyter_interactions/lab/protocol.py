@@ -51,6 +51,13 @@ class Chosen(TypedDict):
     outputs: list["Output"]
 
 
+class WireText(TypedDict):
+    """An answer's requests and replies, which the user asked to see."""
+
+    kind: Literal["wire"]
+    text: str
+
+
 class StateChanges(TypedDict):
     """The parts of the panel's state that have changed, by name."""
 
@@ -66,7 +73,7 @@ class FileReply(TypedDict):
     file: dict[str, str]
 
 
-ToPage = Hello | Problem | JobRecord | Chosen | StateChanges | FileReply
+ToPage = Hello | Problem | JobRecord | Chosen | WireText | StateChanges | FileReply
 """`live_page.py` also sends the requests that a running cell waits for."""
 
 

@@ -1,14 +1,17 @@
 """Brings back one of a cell's earlier answers."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ..conversation.node import Node
 from ..conversation.restoring import state_of
 from ..errors import InputError
+from ..journal.carried import Carried
 from ..prompts.typed import CODE_NOTE, code_in, json_in
 from ..session.session import Session
 from ..steps import Json, answer_text, clip, text_block, wants_json
+from ..turn.loop import record
 from ..turn.state import TurnState
 from ..views.messages import Output, OutputMetadata
 from ..views.output import as_output
@@ -21,7 +24,7 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
     node = tree.store.load(turn)
     if node is None or node.cell != cell or node.tip is None:
         raise InputError("The journal no longer holds that answer.")
-    state = state_of(node)
+    state = restored_state(session, node)
     if node.prompt != tree.asked.setdefault(cell, next((n.prompt for n in tree.runs.get(cell, ())), "")):
         state.note(f"This answers another prompt: “{clip(node.prompt, 120)}”")
     value = node.value = _value(session, node)
@@ -31,6 +34,16 @@ def choose(session: Session, cell: str, turn: str) -> list[Output]:
         state.note(f"The variable {node.name} has not changed. Run the cell to bind it.")
     tree.choose(cell, node)
     return outputs_of(node, state)
+
+
+def restored_state(session: Session, node: Node) -> TurnState:
+    """With what its output carries."""
+    state = state_of(node)
+    if not node.restrictions:
+        state.carried = Carried(node.chain, is_recorded=session.recording is not None)
+        state.exchanges = session.tree.store.exchanges_of(node)
+        record(replace(session.replay(node.chain, state.carried), recording=None), state)
+    return state
 
 
 def outputs_of(node: Node, state: TurnState) -> list[Output]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..conversation.side_lines import begin_cell_in_this_task
 from ..lab.protocol import NAME, NotebookCells
 from ..live_page import PageLine
+from ..notebook_files import CARRIES_ANSWERS, holds
 from ..settings import Interactions
 
 if TYPE_CHECKING:
@@ -72,6 +73,12 @@ class CellTracker:
                 if error := getattr(sys, "last_value", None):  # from before the extension was loaded
                     self.started.note_error(error)
             return self.started
+
+    def take_in_saved_answers(self) -> None:
+        """At once, since Run All has cleared the outputs, and an autosave may come before the first prompt."""
+        folder, name = self._notebook
+        if name and holds(folder / name, CARRIES_ANSWERS):
+            self.session.take_in_saved_answers()
 
     @property
     def metadata(self) -> dict[str, Any]:

@@ -127,7 +127,7 @@ def _record(session: Session, file: str) -> None:
         say("Recording has stopped.")
         return
     session.kept.recording = recording = Recording(path_of(file).absolute())
-    report = f"{file} holds {plural(len(recording.lines), 'answer')}. They replay, and new ones are added."
+    report = f"{file} holds {plural(len(recording.by_key), 'answer')}. They replay, and new ones are added."
     if recording.cut_lines:
         numbers = clip(", ".join(map(str, recording.cut_lines)), 60)
         report += f"\nSkipped {plural(len(recording.cut_lines), 'line')} that had been cut short: {numbers}."
@@ -146,6 +146,7 @@ def _forget(session: Session, name: str = "") -> None:
 
     report = session.run(forget, chain)
     session.tree.drop_chain(chain)
+    session.saved_answers.read_again()
     say("\n".join(report))
 
 

@@ -22,7 +22,7 @@ from .cells import CellTracker
 
 @magics_class
 class InteractionMagics(Magics):
-    """`%gemini`, `%agent`, `%jobs` and `%chain`. Their docstrings are what `?` shows."""
+    """`%gemini`, `%agent`, `%jobs`, `%chain` and `%gemini_key`. Their docstrings are what `?` shows."""
 
     def __init__(self, shell: Any, cells: CellTracker) -> None:
         super().__init__(shell)
@@ -113,6 +113,19 @@ class InteractionMagics(Magics):
         from .chain import COMMANDS, dispatch
 
         dispatch("chain", COMMANDS, self._cells.session, line)
+
+    @no_var_expand
+    @line_magic
+    def gemini_key(self, line: str) -> None:
+        """Enter your Gemini API key. It is hidden as you type, and saved outside the project for you alone.
+
+        %gemini_key          ask for one, unless there is one already
+        %gemini_key new      ask for another
+        %gemini_key forget   delete the saved one
+        """
+        from .key import run_key_command
+
+        run_key_command(self._cells.session, line)
 
     def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
         from ..session.asking import ask, value_of

@@ -88,6 +88,7 @@ class Extension:
         ):
             items.insert(0, item)
             undo.callback(items.remove, item)
+        cells.take_in_saved_answers()
 
     def close(self) -> None:
         self._undo.close()

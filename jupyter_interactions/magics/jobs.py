@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..conversation.restoring import state_of
-from ..errors import InputError, InteractionsError, did_you_mean
+from ..errors import InputError, InteractionsError, SandboxGoneError, did_you_mean
 from ..jobs import downloads
 from ..jobs.job import Job
 from ..session import launching
@@ -88,7 +88,11 @@ def _cancel(session: Session, id: str) -> None:
 
 def _files(session: Session, id: str) -> None:
     job = _finished_job(session, id)
-    files = sorted(session.run(lambda context: downloads.list_files(context, job)).items())
+    try:
+        files = sorted(session.run(lambda context: downloads.list_files(context, job)).items())
+    except SandboxGoneError as error:  # no later cell needs a listing, so Run All goes on
+        say(str(error))
+        return
     rows = [[path, size_label(size)] for path, size in files[:MOST_FILES]]
     show(
         markup.table_bundle(

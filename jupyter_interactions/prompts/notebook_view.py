@@ -1,8 +1,6 @@
 """The running notebook's cells: from the live page, else from its saved file, else as the kernel has run them."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +8,7 @@ from typing import Literal
 
 from ..errors import InputError
 from ..live_page import LivePage
+from ..notebook_files import cells_in
 from ..steps import Json, digest
 from .notebooks import private_cells
 
@@ -41,7 +40,7 @@ class NotebookView:
 
     @classmethod
     def saved(cls, path: Path, cell_id: str | None, source: str) -> "NotebookView | None":
-        cells = _cells_in(path)
+        cells = cells_in(path)
         if cells is None:
             return None
         places = [n for n, cell in enumerate(cells) if cell["id"] == cell_id]
@@ -53,7 +52,7 @@ class NotebookView:
         """For a kernel that is not told its notebook: the file here whose code starts with all that it has run."""
         found, ran = [], [source.strip() for source in sources if source.strip()]
         for path in sorted(folder.glob("*.ipynb")):
-            cells = _cells_in(path) or []
+            cells = cells_in(path) or []
             code = [
                 n for n, cell in enumerate(cells) if cell["cell_type"] == "code" and cell["source"].strip()
             ]
@@ -92,12 +91,3 @@ class NotebookView:
         if self.page is None:
             return dict(cell["outputs"][number]["data"])
         return dict(self.page.request("data", of=cell["id"], output=number) or {})
-
-
-def _cells_in(path: Path) -> list[Json] | None:
-    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-        return [
-            {"id": f"cell-{number}", "cell_type": "raw"} | cell | {"source": "".join(cell["source"])}
-            for number, cell in enumerate(json.loads(path.read_bytes())["cells"], 1)
-        ]
-    return None

@@ -60,8 +60,7 @@ class _Batches:
                 await all_of(*map(self._finish, self._batches))
         finally:
             self._handle.stoppers.discard(self._stop)
-        if self._context.replay.recording:
-            await self._runner.record(self._context, self._answered)
+        await self._runner.record(self._context, self._answered)
 
     def _reserved(self, cost: float, *, is_running: bool) -> AbstractAsyncContextManager[None]:
         """As for a managed agent, the estimate counts as spent while it runs."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from ..api.throttle import Throttle
@@ -35,6 +36,7 @@ LIKELY_OUTPUT = {"minimal": 40, "low": 150, None: 300, "medium": 600, "high": 15
 HOPELESS = 20
 """So many failures in a row show that the rest would fail too."""
 MOST_NOTICES = 8
+RECORDED_AT_ONCE = 32
 
 Cells = tuple[Any, ...]
 
@@ -116,7 +118,7 @@ class RowRunner:
                     continue
                 if (cells := self._cells_in(answer_text(answer["steps"]))) is not None:
                     self._settle(hash, cells)
-                    self.state.count_replay(answer)
+                    self.state.count_replay(answer, stored.origin)
                     self._replayed.add(Usage(**answer["usage"]), answer["cost"])
                     self.tally.note_answer(
                         answer["model"], answer["source"], answer["created"], self._copies[hash]
@@ -163,8 +165,7 @@ class RowRunner:
         """The run begins: count the answers that planning found, and record them."""
         context.ledger.replayed.merge(self._replayed)
         self.tally.spend.merge(self._replayed)
-        if context.replay.recording:
-            await self.record(context, self._stored)
+        await self.record(context, self._stored)
 
     async def ask_waiting(self, context: TurnContext, throttle: Throttle) -> None:
         """An error that ends the run is raised once the requests that were sent have their answers."""
@@ -229,12 +230,16 @@ class RowRunner:
         return await context.call(build, runs_user_code=self.requests.template.runs_user_code)
 
     async def record(self, context: TurnContext, keys: dict[str, str]) -> None:
-        """Add stored answers to the recording. `keys` are by the rows' hashes."""
-        for hash, key in keys.items():
-            with suppress(InputError):  # the row has changed since
-                draft = self.spec.draft(self.requests.previous, await self.input_of(context, hash), key)
-                if context.replay.recall(draft):
-                    context.replay.record([draft], self.spec.private)
+        """Add stored answers to the output and the recording. `keys` are by the rows' hashes."""
+        hashes = {key: hash for hash, key in keys.items()}
+        answers = iter(context.replay.still_to_record(hashes, self.spec.endpoint.identity))
+        while some := list(islice(answers, RECORDED_AT_ONCE)):
+            exchanges = []
+            for stored in some:
+                with suppress(InputError):  # the row has changed since
+                    input = await self.input_of(context, hashes[str(stored.key)])
+                    exchanges.append(self.spec.draft(self.requests.previous, input, None).take_answer(stored))
+            context.replay.record(exchanges, self.spec.private)
 
     async def _cost_is_unknown(self, context: TurnContext, group: list[str]) -> bool:
         """Whether one request should go first, to learn what a document or video really costs."""
@@ -319,6 +324,7 @@ class RowRunner:
         whole = self.state
         own = whole.children.pop(key)
         paid, replayed = own.totals()
+        whole.has_notebooks_answer |= own.has_notebooks_answer
         whole.paid.merge(paid)
         whole.replayed.merge(replayed)
         self.tally.spend.merge(paid + replayed)

@@ -23,6 +23,8 @@ def lacks(feature: str) -> Refusal:
 def chat_request(request: AnswerRequest) -> Json:
     body = request.body
     config = body.get("generation_config") or {}
+    if "agent" in body:
+        raise lacks("managed agents")
     if body.get("service_tier", "standard") != "standard":
         raise lacks("--tier")
     chat: Json = {"stream": True, "stream_options": {"include_usage": True}}

@@ -71,12 +71,17 @@ class Server:
         self._socket.close()
 
 
-def make_source(kind: Literal["scripted", "local"], name: str | None, url: str | None = None) -> AnswerSource:
-    """`scripted` with a script's path or none; `local` with a model, and its server's URL if it has one."""
-    if kind == "scripted":
-        if name:
-            return Script.load(name)
-        return Script()
+def make_source(
+    kind: Literal["scripted", "only scripted", "local"], name: str | None, url: str | None = None
+) -> AnswerSource:
+    """`scripted` with a script's path or none; `local` with a model, and its server's URL if it has one.
+
+    `only scripted` gives no placeholder where the script has no answer.
+    """
+    if kind != "local":
+        script = Script.load(name) if name else Script()
+        script.gives_placeholders = kind == "scripted"
+        return script
     model = name or ""
     if url:
         return ChatModel(url, model)

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from ..api.endpoint import NOT_SCRIPTED
 from ..api.models import EMBEDDED
-from ..steps import Json
+from ..steps import Json, text_in
 from .answers import Answer, AnswerRequest
 from .refusals import Refusal
 from .scripted_agents import agent_reply
@@ -28,6 +29,8 @@ class Script:
     def __init__(self, rules: list[Rule] | None = None) -> None:
         self.rules = rules or []
         """Tried in order. In Python a rule may also be a function from the request to a reply, or to None."""
+        self.gives_placeholders = True
+        """If not, a model's request that no rule matches is refused."""
 
     @classmethod
     def load(cls, path: str | Path) -> "Script":
@@ -58,6 +61,8 @@ class Script:
                 return _reply_after(len(result_rounds(request)), rule)
         if "agent" in request.body:
             return agent_reply(request)
+        if not self.gives_placeholders:
+            raise Refusal(400, NOT_SCRIPTED)
         return {}
 
 
@@ -66,9 +71,16 @@ def _matches(rule: Json, request: AnswerRequest) -> bool:
         "when": request.prompt,
         "system": request.body.get("system_instruction", ""),
         "agent": request.body.get("agent", ""),
+        "attached": _attached(request) if "attached" in rule else "",
     }
     found = all(re.search(rule[name], text) for name, text in texts.items() if name in rule)
     return found and rule.get("times", 1) > 0
+
+
+def _attached(request: AnswerRequest) -> str:
+    """The text of what the latest prompt attaches."""
+    prompts = [step for step in request.history if step["type"] == "user_input"]
+    return "\n".join(text_in(step["content"][:-1]) for step in prompts[-1:])
 
 
 def _reply_after(rounds: int, rule: Json) -> Json:

@@ -57,6 +57,7 @@ class _Rule(_Reply):
     when: _Pattern = ""
     system: _Pattern = ""
     agent: _Pattern = ""
+    attached: _Pattern = ""
     times: Any = None
 
 

@@ -11,6 +11,7 @@ from ..agents.managed import ManagedAgent, managed_agents
 from ..api.agents import AgentsApi
 from ..api.endpoint import Endpoint
 from ..api.models import resolve_model
+from ..conversation.tree import MAIN
 from ..errors import InputError, InteractionsError, ServiceError, did_you_mean
 from ..prompts.expand import SPECIAL_NAMES
 from ..steps import Json
@@ -131,7 +132,7 @@ def refuse_broken_agent(session: Session, name: str) -> None:
 def _has_answered(session: Session, agent: str) -> bool:
     if session.tree.store.tables.has_agent(agent):
         return True
-    recording = session.recording
-    return recording is not None and any(
-        line["request"].get("agent") == agent for line in recording.lines.values()
+    recorded = session.replay(MAIN).recorded
+    return any(
+        line["request"].get("agent") == agent for lines, _ in recorded for line in lines.by_key.values()
     )

@@ -10,7 +10,9 @@ from ..conversation.cells import cell_id
 from ..conversation.side_lines import note_turn_of_line
 from ..errors import InputError
 from ..jobs.job import Job
+from ..journal.carried import Carried
 from ..journal.holdings import Held, variable_mark
+from ..journal.ownership import ROWS
 from ..kernel_queue import Caller, tools_caller
 from ..options import Options
 from ..prompts.typed import code_blocks
@@ -105,11 +107,11 @@ class _CellTurn:
     def __init__(self, session: Session, plan: Plan, caller: Caller) -> None:
         _begin(session, plan)
         self.caller = caller
-        self.view = session.frontend.view(plan.state, plan.options.quiet)
+        self.view = session.frontend.view(plan.state, plan.options.quiet, session.saved.records)
         self._session = session
         self._plan = plan
         self._is_new_cell = plan.options.fix and session.tree.is_new_on_page()
-        self._context = session.context(plan.node.chain, caller, plan.options.yes)
+        self._context = session.context(plan.node.chain, caller, plan.options.yes, plan.state.carried)
 
     async def work(self) -> Outcome:
         plan, context = self._plan, self._context
@@ -218,6 +220,9 @@ def _begin(session: Session, plan: Plan) -> None:
         session.samples.hold(variable_mark(name), Held())
     if isinstance(plan.task, TableTask):
         session.cell_run.tables.update(part.table_hash for part in plan.task.parts)
+    if session.frontend.saves_outputs and not (plan.options.quiet or plan.node.restrictions):
+        chain = ROWS if plan.options.has("map") else plan.node.chain
+        plan.state.carried = Carried(chain, is_recorded=session.recording is not None)
     session.uploads.paths |= plan.large_files
     session.active_skills |= plan.skill_folders
 

@@ -44,6 +44,7 @@ class Forgetting:
         places: set[tuple[Owner, str | None]] = {(turn.owner, turn.cell) for turn in contents.turns}
         places |= {(stray.owner, stray.cell) for stray in strays}
         places |= {(exchange.owner, None) for exchange in contents.exchanges.values()}
+        places |= {(owner, None) for _, owner in contents.received}
         self._check_name(
             {owner.chain for owner, cell in places if self.owns(owner.notebook, cell)}, chains_in_use
         )
@@ -53,9 +54,12 @@ class Forgetting:
         on_server = self._on_server(doomed, strays)
         left = await _delete_on_server(self.context, on_server)
         replay.sent.drop(on_server.keys() - left.keys())
-        cleaned = self._delete_stored(turns, doomed, on_server, set(left))
+        received = [
+            (id, owner) for id, owner in contents.received if id in doomed or self._is_wanted(owner, None)
+        ]
+        cleaned = self._delete_stored(turns, doomed, received, on_server, set(left))
 
-        deleted = plural(len(doomed) if cleaned else 0, "request")
+        deleted = plural(len(doomed | {id for id, _ in received}) if cleaned else 0, "request")
         counts = f"{deleted} deleted from the journal, {len(on_server) - len(left)} from the server."
         what, has_unclaimed = "what no notebook claims", False
         if self.chain != UNCLAIMED:
@@ -63,7 +67,7 @@ class Forgetting:
                 f"the chain {self.chain}",
                 any(self._is_unclaimed(*place) for place in places),
             )
-        if not (doomed or on_server or ours):
+        if not (doomed or on_server or ours or received):
             report = [f"Nothing was stored for {what}."]
         elif left or not cleaned or ours & needed:
             report = [f"Forgot only a part of {what}: {counts}"]
@@ -160,7 +164,12 @@ class Forgetting:
         return found
 
     def _delete_stored(
-        self, turns: list[ListedTurn], doomed: set[str], on_server: dict[str, str], left: set[str]
+        self,
+        turns: list[ListedTurn],
+        doomed: set[str],
+        received: list[tuple[str, Owner]],
+        on_server: dict[str, str],
+        left: set[str],
     ) -> bool:
         replay = self.context.replay
         for call in self.contents.calls_of("ask_user", doomed):
@@ -169,7 +178,7 @@ class Forgetting:
         replay.calls.forget_all()
         if self.chain != UNCLAIMED:
             replay.journal.add_strays({id: on_server[id] for id in left}, replay.owner)
-        return self.contents.delete(turns, doomed, on_server.keys() - left)
+        return self.contents.delete(turns, doomed, on_server.keys() - left, received)
 
     def _remarks(self, doomed: set[str], cleaned: bool, shared: int, unclaimed: bool) -> list[str]:
         replay, contents = self.context.replay, self.contents
@@ -192,7 +201,8 @@ class Forgetting:
             "Kept: the recording. Delete its lines yourself.": replay.recording,
             "Uploaded files expire on the server within 48 hours.": contents.has_uploads,
             "Sandboxes expire on the server after 7 idle days.": had_sandbox,
-            "The notebook's outputs, exports and IPython's own history stay until you clear them.": True,
+            "The notebook's outputs hold their answers, which replay from there until you clear them and save.": True,
+            "Exports and IPython's own history stay until you delete them.": True,
         }
         return [text for text, holds in remarks.items() if holds]
 

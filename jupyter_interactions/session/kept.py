@@ -1,5 +1,6 @@
 """What a kernel keeps through `%reload_ext`, and hands to the processes that it forks."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ..conversation.cells import CellKey
@@ -20,6 +21,8 @@ class Kept:
     kernel: str = field(default_factory=name_for_unnamed)
     """Tells this kernel from every other."""
     cells_without_id: int = 0
+    sources_without_id: Counter[str] = field(default_factory=Counter)
+    """How often a cell with no id has run, by the hash of its source."""
     cells_run: dict[CellKey, None] = field(default_factory=dict)
     """The cells that have run in this kernel, in the order of their first runs."""
     held_without_id: set[str] = field(default_factory=set)

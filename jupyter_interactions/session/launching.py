@@ -42,7 +42,7 @@ def launch(session: Session, plan: Plan) -> Job:
     node = replace(plan.node, job=id)
     handle = JobHandle(id, node.prompt, session.tree.store.notebook, cell_id(node.cell))
     context = replace(
-        session.context(node.chain, session.caller(is_job=True), plan.options.yes),
+        session.context(node.chain, session.caller(is_job=True), plan.options.yes, plan.state.carried),
         sender=BackgroundSender(handle, PendingTable(session.journal)),
         samples=Samples(sample_number(key), session.samples),
     )
@@ -143,7 +143,7 @@ def present(session: Session, job: Job, quiet: bool = False) -> None:
                 job.turn()
         finally:
             if job.future.done():
-                session.frontend.view(job.state, quiet).finish(job.metadata)
+                session.frontend.view(job.state, quiet, session.saved.records).finish(job.metadata)
     elif kind == "notebook" and not quiet:
         session.cards.show_card(job, session.tree.cell.key)
     elif kind == "terminal" and not quiet:

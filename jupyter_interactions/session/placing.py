@@ -9,7 +9,7 @@ from typing import Any
 
 from ..agents.definitions import Subagent
 from ..agents.managed import ManagedAgent
-from ..api.endpoint import Endpoint
+from ..api.endpoint import Endpoint, is_stand_in
 from ..api.models import EMBEDDED
 from ..conversation.cell_source import Restriction, Statement
 from ..conversation.node import Node, NodeKind
@@ -171,7 +171,12 @@ def _was_restored_elsewhere(node: Node, endpoint: Endpoint) -> bool:
         tip = earlier.tip
         if earlier.restored and tip and tip.endpoint is None and tip.source.startswith("local"):
             return True
-        if earlier.restored and tip and tip.endpoint not in (None, endpoint.identity):
+        if (
+            earlier.restored
+            and tip
+            and tip.endpoint not in (None, endpoint.identity)
+            and not is_stand_in(str(tip.endpoint))
+        ):
             return True
         if not earlier.spliced:
             break

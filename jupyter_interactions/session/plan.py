@@ -185,7 +185,7 @@ def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:
     """A plan's node with what the turn gave and cost."""
     paid, replayed = state.totals()
     paid.merge(replayed)
-    exchanges = [exchange.id for member in state.family() for exchange in member.exchanges]
+    exchanges = [exchange.id for exchange in state.all_exchanges()]
     if outcome.tip and outcome.tip.id not in exchanges:
         exchanges.append(outcome.tip.id)
     return replace(
@@ -195,6 +195,7 @@ def with_answer(node: Node, state: TurnState, outcome: Outcome) -> Node:
         tokens=paid.usage.total,
         cost=paid.cost,
         exchanges=exchanges,
+        wires={exchange.id: exchange.wire for exchange in state.all_exchanges() if exchange.wire},
         tallies=state.progress.tallies if state.progress else [],
         left_cells=state.asked_as if state.left_cells else None,
     )

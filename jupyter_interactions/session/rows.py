@@ -175,7 +175,7 @@ class TablePlanner:
 def _check_batch(runner: RowRunner) -> None:
     spec = runner.spec
     lacking = {
-        "the local model": spec.endpoint.kind == "local",
+        "the local model": spec.model == "local",
         "Vertex": spec.endpoint.kind == "vertex",
         "a --no-store conversation, since the service stores a batch": spec.private,
         "web pages, tools or agents in the prompt": "tools" in spec.settings or not runner.answerer.is_plain,

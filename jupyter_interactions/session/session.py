@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from .. import server
 from ..agents.catalogue import Catalogue, CatalogueReader
 from ..api.agents import AgentsApi
-from ..api.endpoint import Endpoint, keys_in_files
+from ..api.endpoint import Endpoint
+from ..api.keys import keys_in_files
 from ..api.models import MANAGED_AGENTS
 from ..background_loop import BackgroundLoop
 from ..conversation.cell_source import statements_in
@@ -26,6 +27,7 @@ from ..errors import InteractionsError, SetupError, StorageError
 from ..jobs.cards import JobCards
 from ..jobs.manager import JobManager
 from ..journal.calls import CallLog
+from ..journal.carried import Carried
 from ..journal.database import Database
 from ..journal.earlier_keys import EarlierKeys
 from ..journal.exchange import Exchange
@@ -38,10 +40,12 @@ from ..journal.sent import SentLog
 from ..kernel_queue import Caller, KernelQueue
 from ..live_page import LivePage, PageLine
 from ..masking import remember_key
+from ..notebook_files import CARRIES_ANSWERS, holds, stamp_of
 from ..prompts import notebooks
 from ..prompts.history import describe_error
 from ..questions import Question
-from ..settings import Interactions
+from ..settings import PREFIX, Interactions, path_of
+from ..steps import digest
 from ..tools.approval import Approvals
 from ..tools.mcp import McpPool
 from ..tools.workspace import Workspace, project_folders
@@ -57,6 +61,7 @@ from ..views.frontend import Frontend
 from ..views.output import captured
 from .forks import SharedLog, WorkerSamples
 from .kept import Kept
+from .saved_answers import Running, SavedAnswers, SavedView
 
 T = TypeVar("T")
 
@@ -79,9 +84,12 @@ class Session:
         self.connections = Connections(self.folder, server.fetch_model, server.ServerProcess)
         self.journal = Journal(Database(self.settings.journal_folder(self.folder)))
         self._file_name = notebook
-        self.tree = Tree(NodeStore(self.journal, self._journal_name(), self.kept.cells_run))
+        self.tree = Tree(NodeStore(self.journal, self._journal_name(notebook, folder), self.kept.cells_run))
         self._rename()
         self._saved_page = SavedPage()
+        self.saved_answers = SavedAnswers(self.journal)
+        self._running = Running(None, "", 0)
+        self._saved: SavedView | None = None
         self.privacy = PrivacyRules(PrivacyStore(self.tree.store), self.kept.privacy, self._read_saved_page)
         notebooks.known_private_cells = self.privacy.private_cells
         self.calls = self.kept.calls = self.kept.calls or CallLog(self.journal)
@@ -126,8 +134,23 @@ class Session:
             return self.folder / self._file_name
         return None
 
+    @property
+    def saved(self) -> SavedView:
+        """What the notebook's file holds for the running cell."""
+        if self._saved is None:
+            names = {path: self._journal_name(path.name, path.parent) for path in self._files_it_may_be()}
+            self._saved = self.saved_answers.view(names, self._running)
+        return self._saved
+
+    def take_in_saved_answers(self) -> None:
+        """Before any cell is run and saved without its output."""
+        if self.notebook_path and holds(self.notebook_path, CARRIES_ANSWERS):
+            with suppress(StorageError):  # a prompt meets the same fault, and reports it in its cell
+                self.saved_answers.take_in(self.notebook_path, self.tree.store.notebook)
+
     def begin_cell(self, cell: RunningCell, deleted: Sequence[str] = (), page: Page | None = None) -> None:
         self.queue.apply_posted()
+        self._running, self._saved = Running(cell_id(cell.key), cell.source, self._repeat_of(cell)), None
         self.samples, self._run_name = self._samples_for(cell, page), secrets.token_hex(4)
         self.tree.begin(cell, deleted)
         self.page, self.live_page = page, None
@@ -166,6 +189,7 @@ class Session:
                 if not os.path.exists(self.folder / old):  # noqa: PTH110 (never raises)
                     store.tables.rename_notebook(old, store.notebook)
                     self.sent.rename(old, store.notebook)
+            self.take_in_saved_answers()
 
     def remember_keys(self) -> None:
         """A key in a `.env` file is masked even while a variable overrides it."""
@@ -189,7 +213,7 @@ class Session:
             project_folders(self.folder)[-1], self.journal.database.folder.resolve(), self.active_skills
         )
 
-    def replay(self, chain: str) -> Replay:
+    def replay(self, chain: str, carried: Carried | None = None) -> Replay:
         return Replay(
             self.journal,
             self.calls,
@@ -199,6 +223,8 @@ class Session:
             Owner(self.tree.store.notebook, chain),
             self.settings.offline or self.frontend.kind == "notebook",
             self._unsaved,
+            self.saved.notebooks,
+            carried,
         )
 
     def caller(self, *, is_job: bool = False) -> Caller:
@@ -207,13 +233,15 @@ class Session:
             return Caller(self.queue, self._ask, is_job)
         return Caller(self.queue, None, is_job)
 
-    def context(self, chain: str, caller: Caller, approved: bool = False) -> TurnContext:
+    def context(
+        self, chain: str, caller: Caller, approved: bool = False, carried: Carried | None = None
+    ) -> TurnContext:
         self.connections.look_for_key_again()
         return TurnContext(
             settings=self.settings,
             ledger=self.ledger,
             budget=self.budget,
-            replay=self.replay(chain),
+            replay=self.replay(chain, carried),
             uploads=self.uploads,
             estimator=self.estimator,
             connections=self.connections,
@@ -252,6 +280,7 @@ class Session:
         assert self._shared
         self._shared.enter_worker()
         worker.tree, worker.privacy, worker.cell_run = self.tree, self.privacy, self.cell_run
+        worker._saved = self._saved
         worker.tree.is_frozen = worker.privacy.is_frozen = True
         worker.tree.store.tables.journal = worker.journal
         worker.samples, worker._run_name = WorkerSamples(self._shared, self._run_name), self._run_name
@@ -272,13 +301,35 @@ class Session:
         """In the cell that is running now, which for a job is the one that waits for it."""
         return self.frontend.ask(question, self.live_page, self.queue.tick)
 
-    def _journal_name(self) -> str:
-        """What the journal calls this notebook. One that serves several folders needs the whole path."""
-        if not self._file_name:
+    def _journal_name(self, file_name: str | None, folder: Path) -> str:
+        """What the journal calls a notebook. One that serves several folders needs the whole path."""
+        if not file_name:
             return self.kept.kernel
-        if self.journal.database.folder.resolve().is_relative_to(self.folder.resolve()):
-            return self._file_name
-        return str(self.folder.resolve() / self._file_name)
+        if self.journal.database.folder.resolve().is_relative_to(folder.resolve()):
+            return file_name
+        return str(folder.resolve() / file_name)
+
+    def _files_it_may_be(self) -> list[Path]:
+        kind, own = self.frontend.kind, self.notebook_path
+        if kind == "notebook" and own and stamp_of(own):
+            return [own]
+        if self.settings.notebook:
+            if not stamp_of(named := self.folder / path_of(self.settings.notebook)):
+                raise SetupError(
+                    f"{PREFIX}NOTEBOOK names {named}, and there is no such file.\nCorrect it, or unset it."
+                )
+            return [named]
+        if not self.frontend.saves_outputs:
+            return []
+        found = self.saved_answers.with_cell(self.folder, self._running)
+        return [path for path in found if path == own] or found
+
+    def _repeat_of(self, cell: RunningCell) -> int:
+        if cell_id(cell.key):
+            return 0
+        source = digest(cell.source.strip())
+        self.kept.sources_without_id[source] += 1
+        return self.kept.sources_without_id[source] - 1
 
     def _read_saved_page(self) -> Page | None:
         if self.notebook_path is None:
@@ -302,7 +353,12 @@ class Session:
             return Holdings(self.journal, store.notebook)
 
         return CellSamples(
-            cell_id(cell.key), holdings, store.is_same_cell, is_present, self.kept.held_without_id
+            cell_id(cell.key),
+            holdings,
+            store.is_same_cell,
+            is_present,
+            self.kept.held_without_id,
+            lambda: self.saved.shown,
         )
 
     def _is_below(self, cell: RunningCell, other: str) -> bool:
@@ -316,10 +372,12 @@ class Session:
         self.journal.database.close()
         self.journal.database = Database(self.settings.journal_folder(self.folder))
         self.kept.held_without_id.clear()
+        self.saved_answers.read_again()
+        self._saved = None
         self._rename()
 
     def _rename(self) -> None:
         store = self.tree.store
-        store.notebook = self._journal_name()
+        store.notebook = self._journal_name(self._file_name, self.folder)
         if self._file_name and store.notebook != self._file_name:  # journal 1 had only the file's name
             store.tables.rename_notebook(self._file_name, store.notebook)

@@ -39,7 +39,7 @@ def base_spec(session: Session, options: Options, node: Node) -> RequestSpec:
     if facts_of(model).takes_prompt_alone:
         body = speech_settings(body)
     return RequestSpec(
-        Endpoint.choose(settings, model),
+        Endpoint.choose(settings, model, session.folder),
         body,
         max_rounds=settings.max_rounds,
         private=node.private,

@@ -41,7 +41,8 @@ class WarmUp:
     def _load(self) -> None:
         # The turn that needs it meets the same fault, and reports it in its own cell.
         with self._loading, suppress(Exception):
-            from ..api.endpoint import Endpoint, find_key, is_colab
+            from ..api.endpoint import Endpoint
+            from ..api.keys import find_key, is_colab
             from ..api.models import STAND_IN
             from ..steps import Usage
             from ..turn.costs import price

@@ -47,8 +47,11 @@ class Approvals:
         return project_folders(self._folder)[-1]
 
     async def require(self, call: Call, tool: str, question: Question, *, must_ask: bool = False) -> None:
-        """Raises `Denied` unless the call is allowed. With `must_ask`, `--yes` and Always do not count."""
-        allowed = call.state.allowed
+        """Raises `Denied` unless the call is allowed.
+
+        `--yes` and Always do not count with `must_ask`, nor for a call from the notebook's saved outputs.
+        """
+        allowed, must_ask = call.state.allowed, must_ask or call.is_from_notebook
         if call.context.approved and not must_ask:
             allowed[call.id] = "allowed by --yes"
             return
@@ -79,7 +82,7 @@ class Approvals:
         facts = ("call", tool, call.id, call.arguments)
         if must_ask or not (call.replayed and self.recall(*facts)):
             await self.require(call, tool, question, must_ask=must_ask)
-            if not call.context.approved:
+            if call.is_from_notebook or not call.context.approved:
                 self.remember(*facts)
         else:
             call.state.allowed[call.id] = "allowed by you earlier"
@@ -93,7 +96,7 @@ class Approvals:
         if call.repeats_an_act(tool):
             title = f"{question.title.removesuffix(':')}, which an earlier run of this turn did or began:"
             await self.require(call, tool, replace(question, title=title), must_ask=True)
-        elif not trusted:
+        elif call.is_from_notebook or not trusted:
             await self.require(call, tool, question, must_ask=must_ask)
         call.begin_act(tool)
         with watching_files(call, self.root):

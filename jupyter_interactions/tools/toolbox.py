@@ -83,7 +83,7 @@ class Toolbox:
             raise InputError(
                 f"Gemini refuses file_search together with {min(clash)}.\nUse them in separate turns."
             )
-        if first and spec.endpoint.kind == "local":
+        if first and spec.model == "local":
             raise InputError(
                 f"The local model does not support {first}, which runs at Google.\nRemove it, or use Gemini."
             )

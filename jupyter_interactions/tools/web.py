@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ..api.models import WEB_MODEL
+from ..api.models import EMBEDDED, WEB_MODEL
 from ..errors import AnswerError, ServiceError, ToolError
 from ..questions import Question
 from ..steps import StepDict, output_blocks, text_block, user_input
@@ -41,10 +41,10 @@ class WebTools:
 
 
 def _spec(call: Call, tool: str) -> RequestSpec:
-    if call.spec.endpoint.kind == "local":
+    if call.spec.model == "local":
         raise ToolError("The local model does not support web tools, which run at Google.")
     model = WEB_MODEL
-    if call.spec.endpoint.embedded and not call.spec.is_managed_agent:
+    if call.spec.model in EMBEDDED:
         model = call.spec.model
     settings = {"model": model, "system_instruction": _SYSTEM, "tools": [{"type": tool}]}
     return replace(call.spec.bare(), settings=settings)

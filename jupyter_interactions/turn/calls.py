@@ -9,7 +9,7 @@ from ..background_loop import all_of
 from ..errors import ToolError
 from ..journal.calls import StoredCall
 from ..journal.exchange import NOT_KEPT, Exchange
-from ..journal.recording import short_digest
+from ..journal.lines import short_digest
 from ..masking import mask
 from ..steps import StepDict, plots_in
 from .context import TurnContext
@@ -118,7 +118,7 @@ async def _run(tool: Tool, call: Call) -> StepDict:
 def earlier_call(call: Call, stored: StoredCall | None) -> EarlierCall | None:
     """How the call ended before. None if it did not end, or found nobody to ask."""
     assert call.exchange
-    recording, earlier = call.context.replay.recording, None
+    earlier = None
     if stored and stored.result:
         earlier = EarlierCall(
             stored.time,
@@ -127,9 +127,8 @@ def earlier_call(call: Call, stored: StoredCall | None) -> EarlierCall | None:
             set(stored.saw.values()),
             stored.saw.keys(),
         )
-    elif call.replayed and recording and not stored:
+    elif call.replayed and not stored and (line := call.context.replay.line_after(call.exchange.id)):
         with suppress(IndexError):
-            line = recording.after(call.exchange.id)[0]
             result = line["request"]["tool results"][call.position]
             saw = line.get("saw", {}).get(str(call.position), ())
             earlier = EarlierCall(line["answer"]["created"], result, None, set(saw))

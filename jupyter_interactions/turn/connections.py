@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from ..api.endpoint import COLAB_SECRET, Endpoint, find_key, is_colab, missing_key
-from ..errors import SetupError
+from ..api.endpoint import Endpoint
+from ..api.keys import COLAB_SECRET, check_key, find_key, is_colab, missing_key
 from ..kernel_queue import Caller
 from ..masking import KEY_NAMES
 
@@ -34,7 +34,7 @@ class Connections:
     def __init__(
         self, folder: Path, fetch: Callable[[str], Path], serve: Callable[[str, str, str], Embedded]
     ) -> None:
-        self._folder = folder
+        self.folder = folder
         self._fetch = fetch
         self._serve = serve
         self._clients: dict[tuple[str, str | None, bool], Client] = {}
@@ -78,13 +78,10 @@ class Connections:
             return self._client(endpoint.url, None, vertex=True)
         if client := self._keyed.get(endpoint):
             return client
-        found = find_key(self._folder)
+        found = find_key(self.folder)
         if found is None:
-            raise missing_key(self._folder)
-        if not found[0].isascii() or not found[0].isprintable() or " " in found[0]:
-            raise SetupError(
-                f"The key from {found[1]} holds a space or a character that no key has. Copy it again."
-            )
+            raise missing_key(self.folder)
+        check_key(*found)
         client = self._keyed[endpoint] = self._client(endpoint.url, found[0], vertex=False)
         client.key_source, client.key_was_refused = found[1], False
         return client
@@ -107,5 +104,8 @@ class Connections:
             if endpoint not in self._servers or not self._servers[endpoint].alive:
                 for other in [other for other in self._servers if other.kind == endpoint.kind]:
                     self._servers.pop(other).close()  # a local model holds gigabytes
-                self._servers[endpoint] = self._serve(endpoint.kind, source, endpoint.url)
+                kind = (
+                    "only scripted" if endpoint.kind == "scripted" and endpoint.stands_in else endpoint.kind
+                )
+                self._servers[endpoint] = self._serve(kind, source, endpoint.url)
             return self._servers[endpoint]

@@ -10,7 +10,7 @@ from .spec import RequestSpec
 def left_by_later_edit(context: TurnContext, name: str, fingerprint: str, since: Exchange, turn: str) -> bool:
     """Whether this notebook's agent brought a file or variable to that fingerprint, after the exchange that read it."""
     replay, cell = context.replay, context.cell
-    if replay.recording and replay.recording.left.get(fingerprint, 0) > since.created:
+    if replay.left_at(fingerprint) > since.created:
         return True
     notebooks = {replay.owner.notebook, replay.journal.notebook_of(since.id)}
     for change in replay.calls.changes_to(name):

@@ -2,14 +2,29 @@
 
 import asyncio
 from collections.abc import Awaitable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from ..errors import AnswerError, InteractionsError, RoundLimitError, ToolError
+from ..api import wire
+from ..api.endpoint import NOT_SCRIPTED
+from ..api.keys import HOW_TO_GET_KEY
+from ..errors import (
+    AnswerError,
+    InteractionsError,
+    NoKeyError,
+    OfflineError,
+    RoundLimitError,
+    ServiceError,
+    SetupError,
+    ToolError,
+)
 from ..journal.exchange import Exchange
 from ..journal.holdings import Held
+from ..journal.misses import difference_from_nearest
+from ..journal.replay import Replay
 from ..logs import log_traceback, logger
-from ..steps import StepDict, answer_text, clip, open_calls, text_block, user_input
+from ..steps import StepDict, answer_text, clip, open_calls, output_blocks, text_block, user_input
 from ..wording import own_words
 from .calls import run_calls
 from .context import TurnContext
@@ -72,8 +87,7 @@ async def run_to_end(context: TurnContext, state: TurnState, work: Awaitable[Out
     try:
         outcome = await work
         if state.parent is None:
-            for member in state.family():
-                context.replay.record(member.exchanges, member.private)
+            record(context.replay, state)
     except asyncio.CancelledError:
         state.end("interrupted")
         raise
@@ -89,6 +103,15 @@ async def run_to_end(context: TurnContext, state: TurnState, work: Awaitable[Out
     state.value = outcome.value
     state.end("incomplete" if outcome.is_cut_short else "completed")
     return outcome
+
+
+def record(replay: Replay, state: TurnState) -> None:
+    """Add a finished turn to its output, and to the recording."""
+    if state.carried and not state.progress:
+        blocks = [block for own in (state, *state.variants) for block in output_blocks(own.answer)]
+        state.carried.allow(sum(len(block.get("text") or block.get("data") or "") for block in blocks))
+    for member in state.family():
+        replay.record(member.exchanges, member.private)
 
 
 async def run_rounds(
@@ -159,7 +182,7 @@ async def _rounds(
 
 
 def take_replayed(context: TurnContext, exchange: Exchange, state: TurnState) -> None:
-    state.count_replay(exchange.answer_json())
+    state.count_replay(exchange.answer_json(), exchange.origin)
     context.ledger.replayed.add(exchange.usage, exchange.cost)
     state.rounds.append(exchange.steps)
     state.answer = exchange.steps
@@ -178,9 +201,7 @@ async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchang
         return True
     logger.info("Not replayed: %s (fresh: %s, offline: %s)", key, spec.fresh, offline)
     try:
-        if offline:
-            raise replay.explain_miss(draft, spec.fresh, spec.private)
-        await context.sender.send(context, spec, draft, state)
+        await _send(context, spec, draft, state)
     except (InteractionsError, asyncio.CancelledError):
         context.samples.give_back(key)
         raise
@@ -188,3 +209,35 @@ async def replay_or_send(context: TurnContext, spec: RequestSpec, draft: Exchang
     replay.keep(draft)
     state.exchanges.append(draft)
     return False
+
+
+async def _send(context: TurnContext, spec: RequestSpec, draft: Exchange, state: TurnState) -> None:
+    """Where it cannot be sent, the error says why no stored answer fits."""
+
+    def miss() -> str | None:
+        if spec.fresh:
+            return "--fresh asks for a new answer"
+        return difference_from_nearest(context.replay, draft, spec.private)
+
+    if context.settings.offline:
+        raise OfflineError(
+            f"Offline, and {miss() or 'nothing is stored for this point of the conversation'}. Nothing was sent.\n"
+            "Undo the change to get the stored answer back, or run: %config Interactions.offline = False"
+        )
+    try:
+        with nullcontext() if context.throttle else wire.noting(draft.wire):  # rows keep none
+            await context.sender.send(context, spec, draft, state)
+    except NoKeyError as error:
+        if cause := miss():
+            raise SetupError(
+                f"There is no Gemini API key, and {cause}. Nothing was sent.\n"
+                f"Undo the change to get the stored answer back. For a new answer: {HOW_TO_GET_KEY}"
+            ) from None
+        raise SetupError(str(error)) from None
+    except ServiceError as error:
+        if error.detail != NOT_SCRIPTED:
+            raise
+        raise SetupError(
+            "There is no Gemini API key, so the answers here are scripted, and the script has no answer for that.\n"
+            f"Undo your change, or add `-m local` for a model on this machine. For Gemini's answer: {HOW_TO_GET_KEY}"
+        ) from None

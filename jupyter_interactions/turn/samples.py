@@ -5,6 +5,7 @@ and a cell gets the same ones when it runs again.
 """
 
 import itertools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -12,6 +13,7 @@ from ..journal.holdings import Held, Holdings
 
 SAMPLES_APART = 1000
 """Identical jobs, and identical runs over rows, number their own requests this far apart."""
+_IS_SAMPLE = re.compile(r"[0-9a-f]{32}\.[0-9]{1,9}")
 
 
 class Samples:
@@ -67,7 +69,7 @@ class Samples:
 
 
 class CellSamples(Samples):
-    """For one run of a cell: the samples that it had; else the first that no other cell holds."""
+    """For one run of a cell: the samples that it had; else those that it shows, or the first, that no other cell holds."""
 
     def __init__(
         self,
@@ -76,14 +78,21 @@ class CellSamples(Samples):
         is_same_cell: Callable[[str, str], bool],
         is_present: Callable[[str], bool],
         held_without_id: set[str],
+        shown: Callable[[], dict[str, str]],
     ) -> None:
-        """`is_present` says whether another cell still has its answers. `held_without_id` lasts for the kernel."""
+        """`is_present` says whether another cell still has its answers. `held_without_id` lasts for the kernel.
+
+        `shown` gives the keys and ids of the exchanges in the cell's saved output.
+        """
         super().__init__()
         self._id = cell
         self._holdings = holdings
         self._is_same_cell = is_same_cell
         self._is_present = is_present
         self._held_without_id = held_without_id
+        self._read_shown = shown
+        self._shown: dict[str, str] = {}
+        self._shown_keys: dict[str, list[str]] = defaultdict(list)
         self._had: dict[str, Held] | None = None
         self._own_keys: dict[str, list[str]] = defaultdict(list)
         self._held_now: set[str] = set()
@@ -92,7 +101,7 @@ class CellSamples(Samples):
         return key in self._load()
 
     def had(self, key: str) -> Held:
-        return self._load().get(key, Held())
+        return self._load().get(key) or Held(self._shown.get(key))
 
     def hold(self, key: str, held: Held) -> None:
         self._held_now.add(key)
@@ -115,6 +124,9 @@ class CellSamples(Samples):
                 had = self._holdings().of_cell(self._id, self._is_same_cell)
             for key in sorted(had, key=sample_number):
                 self._own_keys[key.rpartition(".")[0]].append(key)
+            self._shown = self._read_shown()
+            for key in sorted(filter(_IS_SAMPLE.fullmatch, self._shown), key=sample_number):
+                self._shown_keys[key.rpartition(".")[0]].append(key)
             self._had = had
         return self._had
 
@@ -123,11 +135,12 @@ class CellSamples(Samples):
         for key in self._own_keys.get(request_hash, ()):
             if key not in self._used[request_hash]:
                 return key
+        shown = [key for key in self._shown_keys.get(request_hash, ()) if key not in self._used[request_hash]]
+        unused = itertools.chain(shown, self._unused_keys(request_hash))
         if may_share:
-            return super()._choose(request_hash, may_share)
+            return next(unused)
         holders = self._holdings().holders(request_hash)
         taken = {key for key, cell in holders if cell != self._id and self._is_present(cell)}
-        unused = self._unused_keys(request_hash)
         return next(key for key in unused if key not in taken and key not in self._held_without_id)
 
 

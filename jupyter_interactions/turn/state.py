@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..journal.exchange import Exchange
+from ..journal.carried import Carried
+from ..journal.exchange import Exchange, Origin
 from ..options import AnswerFormat
 from ..steps import Json, StepDict, Usage, answer_text, estimate_tokens
 from .costs import Spend
@@ -45,6 +46,8 @@ class TurnState:
     """The answers of a comparison, which are also its children."""
     heading: str = ""
     """What sets one of those apart."""
+    carried: Carried | None = None
+    """What its output takes into the notebook's file. None for a quiet or private turn."""
     parent: "TurnState | None" = None
     listener: Callable[[], None] = lambda: None
 
@@ -80,6 +83,8 @@ class TurnState:
     replayed: Spend = field(default_factory=Spend)
     replayed_from: float = 0.0
     """When the newest of the replayed answers was given."""
+    has_notebooks_answer: bool = False
+    """Whether one of them, or of its subagents', came from the notebook's saved outputs."""
 
     # How it stands
     status: Status = "running"
@@ -108,8 +113,9 @@ class TurnState:
         self.live = True
         self.changed()
 
-    def count_replay(self, answer: Json) -> None:
+    def count_replay(self, answer: Json, origin: Origin) -> None:
         """Count a stored answer, as the journal holds it."""
+        self.root.has_notebooks_answer |= origin == "notebook"
         self.model, self.source = answer["model"], answer["source"]
         self.replayed_from = max(self.replayed_from, answer["created"])
         self.replayed.add(Usage(**answer["usage"]), answer["cost"])
@@ -176,6 +182,9 @@ class TurnState:
         for child in list(self.children.values()):
             members += child.family()
         return members
+
+    def all_exchanges(self) -> list[Exchange]:
+        return [exchange for member in self.family() for exchange in member.exchanges]
 
     def answered_by(self) -> list[tuple[str, str]]:
         """Each model that has answered, with its source."""

@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..journal.calls import Change, StoredCall
 from ..journal.exchange import Exchange
-from ..journal.recording import short_digest
+from ..journal.lines import short_digest
 from ..steps import Json, StepDict, digest
 from .context import TurnContext
 from .spec import RequestSpec
@@ -53,7 +53,7 @@ class Call:
     spec: RequestSpec
     state: TurnState
     replayed: bool
-    """Whether the model's call came from the journal or a recording."""
+    """Whether the model's call came from a stored answer."""
     step: StepDict
     exchange: Exchange | None = None
     """The answer that holds the call; None where the user addressed an agent."""
@@ -75,6 +75,11 @@ class Call:
         return next(member.exchanges[0] for member in self.state.root.family() if member.exchanges)
 
     @property
+    def is_from_notebook(self) -> bool:
+        """Whether its turn rests on a saved output, in which anyone may have hidden a call or an instruction."""
+        return self.state.root.has_notebooks_answer
+
+    @property
     def was_denied(self) -> bool:
         if self.earlier and self.earlier.result:  # the user may have added a reason
             return str(self.earlier.result["result"]).startswith(DENIED)
@@ -88,9 +93,7 @@ class Call:
 
     def turn_left_cells(self) -> bool:
         replay, (name, fingerprint) = self.context.replay, self._cells_mark()
-        return bool(
-            replay.calls.changes_to(name) or (replay.recording and fingerprint in replay.recording.left)
-        )
+        return bool(replay.calls.changes_to(name) or replay.left_at(fingerprint))
 
     def result(self, content: str | list[Json], is_error: bool = False) -> StepDict:
         name = str(self.step.get("name"))
@@ -106,7 +109,7 @@ class Call:
         """Whether an earlier run of this turn began the same act, which this run has not replayed."""
         if self.spec.fresh or self.exchange is None:
             return False
-        this_run = {exchange.id for member in self.state.root.family() for exchange in member.exchanges}
+        this_run = {exchange.id for exchange in self.state.root.all_exchanges()}
         return bool(self.act or self.context.replay.calls.exchanges_that_did(self._act(tool)) - this_run)
 
     def begin_act(self, tool: str) -> None:

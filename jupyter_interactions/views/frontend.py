@@ -16,6 +16,7 @@ from ..steps import Json
 from ..turn.state import TurnState
 from . import markup
 from .output import Slot
+from .saved_records import SavedRecord
 
 if TYPE_CHECKING:
     from .turn_views import View
@@ -51,7 +52,11 @@ class Frontend:
             return False
         return bool(sys.stdin) and sys.stdin.isatty()
 
-    def view(self, state: TurnState, quiet: bool) -> "View":
+    @property
+    def saves_outputs(self) -> bool:
+        return self.kind in ("notebook", "headless")
+
+    def view(self, state: TurnState, quiet: bool, saved: list[SavedRecord] | None = None) -> "View":
         from .turn_views import FinalView, LiveView, TerminalView, View  # late: it loads the Markdown parser
 
         if quiet or self.kind == "script":
@@ -59,7 +64,7 @@ class Frontend:
         if self.kind == "notebook":
             return LiveView(state)
         if self.kind == "headless":
-            return FinalView(state)
+            return FinalView(state, saved)
         return TerminalView(state)
 
     def ask(self, question: Question, page: LivePage | None, tick: Callable[[bool], None]) -> str | None:

@@ -12,7 +12,6 @@ from .answer import Answer
 from .comparison import body_of
 from .messages import CANCEL_CLASS, JobRow, JobStatus, OutputMetadata
 from .output import Slot, close_widget, widget_bundle
-from .progress import rows_metadata
 from .turn_views import activity, live_html
 
 MOST_ROWS = 100
@@ -33,7 +32,7 @@ def card_record(state: TurnState, about: OutputMetadata) -> tuple[Json, OutputMe
     foot = record.foot(state, answer, with_error=True)
     return record.join(head, *body, foot), {
         **about,
-        **rows_metadata(state),
+        **record.metadata(state),
         "skip": [record.lines(head), record.lines(foot)],
     }
 

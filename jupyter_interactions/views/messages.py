@@ -1,12 +1,11 @@
 """What the views send to the JupyterLab extension. Its other half is `labextension/src/protocol.ts`."""
 
-from typing import Final, Literal, TypedDict
+from typing import Literal, TypedDict
 
+from ..journal.carried import CarriedJson
 from ..steps import Json
 from ..turn.state import Status
 
-METADATA: Final = "jupyter_interactions"
-"""Our key in the metadata of an output."""
 CANCEL_CLASS = "ji-cancel-job-"
 """Followed by a job's id, the CSS class of the Cancel button on its card."""
 
@@ -35,6 +34,8 @@ class OutputMetadata(TypedDict, total=False):
     private: bool
     """Whether the output must be left out when the notebook is attached to a prompt."""
     rows: RowsMetadata
+    answers: CarriedJson
+    """What a replay needs, where the notebook is all that there is."""
     skip: list[int]
     """On the outputs of an answer: the number of lines of text before the answer, and the number after it."""
 

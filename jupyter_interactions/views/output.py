@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..notebook_files import METADATA
 from ..steps import Json
 from . import markup
-from .messages import METADATA, Output, OutputMetadata
+from .messages import Output, OutputMetadata
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 BLANK: Json = {"text/plain": ""}

@@ -2,11 +2,14 @@
 
 from collections import Counter
 
-from ..steps import Json, output_blocks, plural
+from ..journal.carried import MOST_UNSHOWN
+from ..steps import Json, output_blocks, plural, size_label
 from ..turn.costs import Spend
 from ..turn.state import TurnState
 from . import markup, media
 from .answer import Answer
+from .messages import OutputMetadata
+from .progress import rows_metadata
 from .suggestions import suggestions
 from .timeline import Row, rows_of, static_rows
 from .variants import model_name
@@ -18,6 +21,19 @@ _ENDINGS = {
     "cancelled": "Cancelled: whatever is shown is partial.",
     "detached": "No longer followed here. Run the cell again to reattach to the job.",
 }
+
+TOO_LARGE = (
+    f"These answers are over {size_label(MOST_UNSHOWN)}, so the notebook's file does not hold them. "
+    "To share them, put `%chain record FILE` above, and run this again, free."
+)
+
+
+def metadata(state: TurnState) -> OutputMetadata:
+    """For the last output of a record."""
+    about = rows_metadata(state)
+    if answers := state.carried and state.carried.to_json():
+        about["answers"] = answers
+    return about
 
 
 def who(state: TurnState) -> str:
@@ -73,6 +89,8 @@ def _cost(state: TurnState, paid: Spend) -> str:
 
 def _replay_note(state: TurnState, replayed: int, requests: int) -> str:
     then = markup.moment(max(member.replayed_from for member in state.family()))
+    if state.has_notebooks_answer:
+        then = f"the notebook ({then})"
     if replayed == requests:
         return f"replayed from {then}, free"
     return f"{replayed:,} of {requests:,} requests replayed from {then}"
@@ -163,6 +181,8 @@ def _warnings(state: TurnState, with_error: bool) -> list[str]:
         warnings.append("The model's answer is empty.")
     if with_error:
         warnings += state.error.splitlines()
+    if state.carried and state.carried.is_too_large and not state.carried.is_recorded:
+        warnings.append(TOO_LARGE)
     notices = []
     for member in [state] if state.variants else state.family():
         notices += member.notices

@@ -6,10 +6,12 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from ..journal.exchange import Exchange
 from ..options import AnswerFormat
 from ..steps import MEDIA, Media, Step, StepDict, Usage, answer_text, clip, model_output, output_blocks
 from ..turn.citations import Citation, CitedAnswer, Sources
 from ..turn.state import Status, TurnState
+from .wire import Wire
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,6 +45,7 @@ class Turn:
     _answer: list[StepDict]
     """The steps of its last request, which hold the answer."""
     _format: AnswerFormat
+    _exchanges: list[Exchange]
 
     @classmethod
     def of(cls, state: TurnState, id: str | None, variant_ids: Sequence[str] = ()) -> "Turn":
@@ -74,6 +77,7 @@ class Turn:
             media=[Media.from_block(block) for block in output_blocks(steps) if block.get("type") in MEDIA],
             _answer=answer,
             _format=state.format,
+            _exchanges=state.all_exchanges(),
         )
 
     @property
@@ -84,6 +88,11 @@ class Turn:
     def citations(self) -> list[Citation]:
         """The answer's sources, numbered as they are under it."""
         return list(Sources.of(self._answer).found.values())
+
+    @property
+    def wire(self) -> Wire:
+        """Its requests and replies as they were sent and received, with the key masked and long data cut."""
+        return Wire.of(self._exchanges)
 
     def save(self, path: str | Path) -> Path:
         """Write the answer as Markdown, with its sources as footnotes and its images in files beside it."""

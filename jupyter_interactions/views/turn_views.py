@@ -12,8 +12,9 @@ from .answer import Answer
 from .comparison import body_of
 from .markdown import neutralise
 from .messages import OutputMetadata
-from .output import Slot, close_widget, show, widget_bundle
-from .progress import outcome_bundle, progress_html, progress_line, rows_metadata
+from .output import Slot, close_widget, widget_bundle
+from .progress import outcome_bundle, progress_html, progress_line
+from .saved_records import SavedRecord, answer_in
 from .timeline import live_rows, rows_of
 
 INTERVAL = 0.25
@@ -88,16 +89,26 @@ class View:
 
 
 class FinalView(View):
-    """Only the record. nbval ignores updates, and nobody is there to see them."""
+    """Only the record, since nobody is there to see it grow."""
 
-    def __init__(self, state: TurnState) -> None:
+    def __init__(self, state: TurnState, saved: list[SavedRecord] | None = None) -> None:
+        """`saved` are the records that the cell's saved outputs show. The one that is used is taken out."""
         super().__init__(state)
         self.answer = Answer(state)
+        self._saved = saved or []
+        self._slots: list[Slot] = []
 
     def finish(self, about: OutputMetadata) -> None:
-        if record.worth_showing(self.state):
-            for bundle, own in self.outputs(about, 1):
-                show(bundle, own)
+        if not record.worth_showing(self.state):
+            return
+        outputs = self.outputs(about, 1)
+        words = self._saved and answer_in(outputs)
+        if same := next((saved for saved in self._saved if answer_in(saved) == words), None):
+            self._saved.remove(same)
+            self._fill(same, first=0)
+            if len(same) > len(outputs):
+                outputs = self.outputs(about, len(same))
+        self._fill(outputs, first=0)
 
     def outputs(self, about: OutputMetadata, slots: int) -> list[tuple[Json, OutputMetadata]]:
         """The record, in `slots` outputs if it can be. `skip` counts the lines of text around the answer."""
@@ -112,13 +123,23 @@ class FinalView(View):
                 head_lines = record.lines(head)
             if group is groups[-1]:
                 foot_lines = record.lines(foot)
-                own.update(about | rows_metadata(self.state))
+                own.update(about | record.metadata(self.state))
             own["skip"] = [head_lines, foot_lines]
             if len(group) == 1:
                 outputs.append((group[0], own))
             else:
                 outputs.append((record.join(*group), own))
         return outputs
+
+    def _fill(self, outputs: list[tuple[Json, OutputMetadata]], first: int) -> None:
+        """Puts the outputs in the slots from `first` on, and empties the slots that are left over."""
+        while len(self._slots) < first + len(outputs):
+            self._slots.append(Slot())
+        for number, slot in enumerate(self._slots[first:]):
+            if number < len(outputs):
+                slot.put(*outputs[number])
+            else:
+                slot.put({}, {})
 
 
 def _group(head: Json, body: list[Json], foot: Json, slots: int) -> list[list[Json]]:
@@ -142,7 +163,6 @@ class LiveView(FinalView):
 
     def __init__(self, state: TurnState) -> None:
         super().__init__(state)
-        self._slots: list[Slot] = []
         self._widget: Any = None
         self._due = 0.0
         self._timeline_due = 0.0
@@ -177,16 +197,6 @@ class LiveView(FinalView):
         self._fill(outputs, first=0)
         if self._widget is not None:
             close_widget(self._widget)
-
-    def _fill(self, outputs: list[tuple[Json, OutputMetadata]], first: int) -> None:
-        """Puts the outputs in the slots from `first` on, and empties the slots that are left over."""
-        while len(self._slots) < first + len(outputs):
-            self._slots.append(Slot())
-        for number, slot in enumerate(self._slots[first:]):
-            if number < len(outputs):
-                slot.put(*outputs[number])
-            else:
-                slot.put({}, {})
 
 
 class TerminalView(View):

@@ -86,6 +86,7 @@ class AnswerToolbar extends ReactWidget {
             )}
             {this.button('copy', this.copied ? 'Copied' : 'Copy')}
             {ACTIONS['insert-code'].enabled(this.target) && this.button('insert-code', 'Insert code')}
+            {ACTIONS.wire.enabled(this.target) && this.button('wire', 'Requests')}
           </span>
         )}
       </div>

@@ -196,6 +196,12 @@ export const ACTIONS = {
       menu.open(left, bottom);
     },
   },
+  wire: {
+    label: 'Show Requests and Replies',
+    enabled: ({ connection, cell }) =>
+      connection.ready && !!cell && readCell(cell.model).summary[2].length > readCell(cell.model).rows.length,
+    run: ({ connection, cell }) => connection.askForWire(readCell(cell!.model).summary[2]),
+  },
   previous: step('Show Previous Answer', -1),
   next: step('Show Next Answer', 1),
   'run-stale': {

@@ -31,6 +31,7 @@ import {
   State,
   VERSION,
 } from './protocol';
+import { showWire } from './wire';
 
 const LOAD = `get_ipython().extension_manager.load_extension("${NAME}")`;
 const PREVIEW =
@@ -61,6 +62,8 @@ export class KernelConnection {
   private readonly files = new Map<string, (file: AgentFile) => void>();
   private readonly resync = new Debouncer(() => this.sync(), 150);
   private previewed = false;
+  /** Every page of the notebook hears the reply, and only the one that asked shows it. */
+  private wantsWire = false;
   private readonly whenIdle = new Debouncer(() => this.preview(), 400);
 
   /** Two views of one notebook share a connection. */
@@ -154,6 +157,11 @@ export class KernelConnection {
     this.send({ kind: 'choose', version: VERSION, cell, turn });
   }
 
+  askForWire(turns: string[]): void {
+    this.wantsWire = true;
+    this.send({ kind: 'wire', version: VERSION, turns });
+  }
+
   cancel(job: string): void {
     this.send({ kind: 'cancel', version: VERSION, job }, true);
   }
@@ -217,9 +225,12 @@ export class KernelConnection {
   /** A notebook that shows answers or jobs gets its marks and reports from a new kernel before any cell has run. */
   private preview(): void {
     const kernel = this.kernel;
-    if (!this.python || !this.context.isReady || kernel?.status !== 'idle') {
-      return;
+    if (this.python && this.context.isReady && kernel?.status === 'idle') {
+      this.sendPreview(kernel);
     }
+  }
+
+  private sendPreview(kernel: Kernel.IKernelConnection): void {
     this.previewed = true;
     if (this.speaks === null && this.cells.map(readCell).some(cell => cell.answered || cell.cards.length)) {
       const request = { code: PREVIEW, silent: true, store_history: false };
@@ -252,6 +263,8 @@ export class KernelConnection {
       }
       if (readCell(cell).magic && !readCell(cell).loads) {
         void this.loadIfDeclared();
+      } else if (!this.previewed && this.python && !readCell(cell).mentions) {
+        this.sendPreview(kernel); // so that the saved answers are taken in before an autosave drops them
       }
       const wanted = this.ready || (this.maybePython && cells.some(item => readCell(item).mentions));
       const notebookCells = { ...this.notebookCells(), fresh: this.fresh.delete(cell.id) };
@@ -354,6 +367,11 @@ export class KernelConnection {
       this.cells
         .filter(cell => cell.id === message.cell)
         .forEach(cell => replaceAnswer(cell, message.outputs));
+    } else if (message.kind === 'wire') {
+      if (this.wantsWire) {
+        showWire(message.text);
+      }
+      this.wantsWire = false;
     } else if (message.kind === 'problem') {
       Notification.error(message.text, { autoClose: 8000 });
     } else if (message.kind === 'answered') {

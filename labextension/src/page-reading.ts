@@ -26,7 +26,7 @@ function ends(text: unknown): string {
 function skeleton(output: IOutputModel): object {
   return {
     output_type: output.type,
-    metadata: { [NAME]: output.metadata[NAME] ?? {} },
+    metadata: { [NAME]: { ...(output.metadata[NAME] as object), answers: undefined } },
     data: Object.fromEntries(Object.keys(output.data).map(kind => [kind, ''])),
   };
 }

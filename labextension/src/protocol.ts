@@ -55,14 +55,15 @@ export type NotebookCells = { version: number; notebook: string; cells: CellSumm
 export type Request =
   | ({ kind: 'sync'; cards: string[] } & NotebookCells)
   | { kind: 'choose'; version: number; cell: string; turn: string }
+  | { kind: 'wire'; version: number; turns: string[] }
   | { kind: 'cancel'; version: number; job: string }
   | { kind: 'reply'; version: number; id: string; value: JSONValue }
   | { kind: 'file'; version: number; id: string; path: string; text?: string };
 
-/** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
 /** Of a run over rows. `retry` counts those that running the cell again would ask; `cost` is that of asking all. */
 export type RowsMetadata = { count: number; retry: number; cost: string };
 
+/** The metadata of an answer's outputs. `skip` counts the lines of text before and after the answer. */
 export type OutputMetadata = {
   rows?: RowsMetadata;
   turn?: string;
@@ -133,6 +134,7 @@ export type Message = { version: number; loaded?: boolean } & (
   | { kind: 'state'; changes: Partial<State> }
   | { kind: 'record'; job: string; output: Output }
   | { kind: 'chosen'; cell: string; outputs: Output[] }
+  | { kind: 'wire'; text: string }
   | { kind: 'problem'; text: string }
   | { kind: 'answered'; id: string }
   | { kind: 'file'; id: string; file: AgentFile }

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from itertools import pairwise
@@ -17,12 +18,10 @@ from jupyter_interactions.server import Script
 
 VARYING = {
     r"\d+\.\d s *": "TIME",
-    r"\d{4}-\d\d-\d\d \d\d:\d\d": "DATE",
-    r"\b[0-9a-f]{8}\b": "ID",
     r"v1_[\w-]+": "REMOTE",
-    r"\((figure|table), [^)]*\)": "SIZE",
-    r"[\d,]+ in,": "TOKENS",
+    r"\b[0-9a-f]{8}\b": "ID",
 }
+"""In the outputs of `%jobs`, `%chain` and `--dry-run`."""
 DEMO = ("-c", "from jupyter_interactions.cli import main; raise SystemExit(main())", "demo")
 
 
@@ -46,10 +45,11 @@ def test_nbval_finds_the_committed_outputs_with_no_key(tmp_path, home):
 @pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
 def test_a_lesson_says_who_answered_and_runs_with_a_key(lesson, tmp_path, home, environment, server):
     saved = json.dumps(nbformat.read(lesson, 4))
-    assert "answers are scripted" in saved and "scripted answer, not Gemini" in saved
+    assert "%gemini_key" in saved and "scripted answer, not Gemini" in saved
+    assert not re.search(r"%run|jupyter_interactions\.\w", saved)
     server.rules += [rule | {"pace": 0} for rule in Script.load(ROOT / "notebooks/lessons.json").rules]
     del environment["JPY_SESSION_NAME"]
-    assert "Gemini answers this lesson" in json.dumps(execute(copy_to(tmp_path) / lesson.name, environment))
+    execute(copy_to(tmp_path) / lesson.name, environment)
     assert server.bodies and not any(body.get("model") == "scripted" for body in server.bodies)
     assert len(server.bodies) <= 20, "a free key's day"
     for before, cell in pairwise(nbformat.read(lesson, 4).cells):
@@ -57,6 +57,16 @@ def test_a_lesson_says_who_answered_and_runs_with_a_key(lesson, tmp_path, home, 
             "@deep-research|@antigravity|google_search|flex|-pro", cell.source
         ):
             assert "needs a key with billing" in before.source
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lesson_runs_twice_with_no_key(lesson, tmp_path, nb):
+    shutil.copytree(copy_to(tmp_path), nb.folder, dirs_exist_ok=True)
+    for _ in range(2):
+        nb.restart(GEMINI_API_KEY=None, JPY_SESSION_NAME=nb.folder / lesson.name)
+        for cell in nbformat.read(lesson, 4).cells:
+            if cell.cell_type == "code":
+                nb.run(cell.source, cell.id, stdin=False)
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
