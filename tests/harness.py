@@ -70,6 +70,13 @@ class Run:
         return "\n".join(self.data("text/plain"))
 
     @property
+    def ever_shown(self):
+        """With the questions, which are taken away once they are answered."""
+        return "\n".join(
+            message["content"].get("data", {}).get("text/plain", "") for message in self.messages
+        )
+
+    @property
     def markdown(self):
         return "\n\n".join(self.data("text/markdown"))
 

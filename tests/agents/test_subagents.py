@@ -183,7 +183,9 @@ def test_parallel_approvals_queue_and_name_who_asks(nb, server):
         {"call": [invoke("a"), invoke("b")]},
     ]
     run = nb.run("%agent go", replies=["y", "n"])
-    assert "@a wants to run" in run.text and "@b wants to run" in run.text and len(run.prompts) == 2
+    assert (
+        "@a wants to run" in run.ever_shown and "@b wants to run" in run.ever_shown and len(run.prompts) == 2
+    )
 
 
 def test_skills_load_on_demand(nb, server, home):

@@ -80,7 +80,7 @@ class Traffic:
                 self.loop.run_until_complete(self.throttle.run(send))
 
     def close(self):
-        closing = self.loop.create_task(self.throttle.close())
+        closing = self.loop.create_task(self.throttle.close(ServiceError("Stop.", "quota")))
         self.settle()
         return closing
 

@@ -14,7 +14,7 @@ def test_an_interrupted_question_keeps_no_button(lab, server, folder):
     notebook.command("notebook:interrupt-kernel")
     expect(allow).to_have_count(0)
     notebook.run(2, wait=False)
-    notebook.output(2).get_by_role("button", name="Deny").click()
+    notebook.press(2, "Deny")
     until(lambda: len(server.bodies) == 3)
     assert "The user denied" in results(server)[0][0]
     assert not (folder / "ran").exists()

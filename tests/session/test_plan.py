@@ -13,9 +13,9 @@ def everything(session):
 
 def changes_something(prompt, **given):
     session, options = current_session(), Options.of(given)
-    placement = place(session, prompt, options, {}, None)
+    placements = [place(session, variant, {}, None) for variant in options.variants(prompt)]
     before = everything(session)
-    make_plan(session, placement, prompt, options, {})
+    make_plan(session, placements, options, {})
     return everything(session) != before
 """
 

@@ -120,7 +120,7 @@ def test_an_act_that_a_crash_cut_off_asks_even_under_yes(new_kernel, server, fol
     kernel.kill()
     kernel = new_kernel()
     assert "nobody was there" in kernel.run("%agent -y go", "A", stdin=False).text
-    assert "an earlier run of this turn" in kernel.run("%agent -y go", "A", replies=["n"]).text
+    assert "an earlier run of this turn" in kernel.run("%agent -y go", "A", replies=["n"]).ever_shown
     assert (folder / "log").read_text("utf-8") == "ran\n"
 
 
