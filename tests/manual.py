@@ -20,7 +20,7 @@ def table(header, rows):
 def magics():
     helps = {
         name: inspect.getdoc(getattr(InteractionMagics, name))
-        for name in ("gemini", "agent", "chain", "jobs")
+        for name in ("gemini", "agent", "chain", "jobs", "gemini_key")
     }
     return "\n\n".join(
         f"### `%{name}`\n\n```text\n{text.partition('Options:')[0].strip()}\n```"
