@@ -13,8 +13,9 @@ import pytest
 
 from jupyter_interactions import ask, configure, map_rows
 from jupyter_interactions.api.accumulator import StreamAccumulator
-from jupyter_interactions.api.endpoint import Endpoint, find_key
+from jupyter_interactions.api.endpoint import Endpoint
 from jupyter_interactions.api.failures import is_about_history
+from jupyter_interactions.api.keys import find_key
 from jupyter_interactions.errors import ServiceError
 from jupyter_interactions.jobs.downloads import list_files
 from jupyter_interactions.magics import current_session
