@@ -75,6 +75,16 @@ _ABOUT_HISTORY = re.compile(
 )
 _WAS_BLOCKED = re.compile(r"\bblocked\b", re.IGNORECASE)
 _NOT_A_CHAT = re.compile(r"multi.?turn", re.IGNORECASE)
+# LiteLLM's proxy, which gives each student of a class a capped key.
+_SPENT = re.compile(r"(?:Current cost: |Spend=)(\d+\.?\d*), (?:Max budget: |Budget=)(\d+\.?\d*)")
+_QUOTED = re.compile(r"litellm\.\w+: [^{]*?Exception[ \w]* - (?=[{\[])")
+_GATEWAY_KEY_FAULTS = (
+    ("Expired Key", "has expired"),
+    ("Key is blocked", "is blocked"),
+    ("token_not_found_in_db", "is not known there"),
+    ("Virtual Key expected", "is not one of its own"),
+)
+_NOT_OFFERED = re.compile(r"model=(\S+)\. There are no healthy deployments")
 
 KEY_ADVICE = "Keys are at https://aistudio.google.com/apikey."
 _ADVICE: dict[ServiceErrorKind, tuple[str, str]] = {
@@ -116,7 +126,10 @@ def from_body(status: int | None, body: Any, retry_after: str | None = None) -> 
     if not isinstance(body, str):
         whole = json.dumps(body, default=str)
     error = _error_in(body)
-    detail = clip(str(error.get("message") or error.get("code") or "no reason was given"), 400)
+    reason = error.get("message") or error.get("detail") or error.get("code") or "no reason was given"
+    if refusal := _from_gateway(status, str(error.get("type")), str(reason), retry_after):
+        return refusal
+    detail = clip(str(reason), 400)
     code = str(error.get("status") or error.get("code")).lower()
     kind, usual_status = _BY_CODE.get(code, (None, None))
     if status is None:
@@ -140,6 +153,39 @@ def from_body(status: int | None, body: Any, retry_after: str | None = None) -> 
     if rate := _RATE.search(whole):
         failure.requests_a_minute = int(rate[1] or rate[2])
     return failure
+
+
+def _from_gateway(status: int | None, type: str, reason: str, retry_after: str | None) -> ServiceError | None:
+    """What LiteLLM's proxy refuses by itself, or quotes from the service. None for any other error."""
+
+    def refusal(kind: ServiceErrorKind, cause: str, remedy: str) -> ServiceError:
+        return ServiceError(f"{cause}.\n{remedy}", kind, clip(reason, 400), status=status)
+
+    if type == "budget_exceeded":  # its status is a setting of the proxy, and may be 429
+        cause = "Your allowance is used up"
+        if spent := _SPENT.search(reason):
+            cause += f": ${float(spent[1]):.2f} of ${float(spent[2]):.2f}"
+        return refusal(
+            "credit", cause, "Ask whoever gave you the key to raise it. Stored answers still replay."
+        )
+    if quote := _QUOTED.match(reason):
+        try:
+            quoted, _ = json.JSONDecoder().raw_decode(reason, quote.end())
+        except ValueError:
+            return None
+        failure = from_body(status, quoted, retry_after)
+        if failure.kind == "key":
+            cause = "The service refused the gateway's own key"
+            return refusal("key", cause, "Tell whoever gave you your key.")
+        return failure
+    for words, fault in _GATEWAY_KEY_FAULTS:
+        if status == 401 and (words == type or words in reason):
+            cause = f"The gateway refused your key, which {fault}"
+            return refusal("key", cause, "Ask whoever runs the gateway for a key that works.")
+    if model := _NOT_OFFERED.search(reason):
+        cause = f"The gateway does not offer the model {clip(model[1], 80)}"
+        return refusal("model", cause, "Ask whoever gave you the key which models it has.")
+    return None
 
 
 def is_about_history(error: ServiceError, *, by_id: bool) -> bool:
