@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from .errors import InputError, did_you_mean
-from .options import TABLE, Option, add_option
+from .options import MOST_NEEDED, TABLE, Group, Option, add_option
 
 
 def _names_by_flag() -> dict[str, str]:
@@ -124,16 +124,24 @@ def words(line: str) -> list[str]:
     return found
 
 
-def option_rows() -> list[tuple[str, str]]:
-    rows = []
-    for option in TABLE.values():
-        usage = f"{', '.join(option.flags)} {option.metavar}".strip()
-        about = option.help
-        if option.choices:
-            about += f" One of {', '.join(option.choices)}."
-        rows.append((usage, about))
-    return rows
+def option_sections() -> dict[str, list[tuple[str, str]]]:
+    """Under each heading, how its options are written and what they do."""
+    sections = {"The options that most people need": [_row(TABLE[name]) for name in MOST_NEEDED]}
+    for group in Group:
+        sections[group.value] = [_row(option) for option in TABLE.values() if option.group is group]
+    return sections
+
+
+def _row(option: Option) -> tuple[str, str]:
+    usage = f"{', '.join(option.flags)} {option.metavar}".strip()
+    about = option.help
+    if option.choices:
+        about += f" One of {', '.join(option.choices)}."
+    return usage, about
 
 
 def option_help() -> str:
-    return "\n\nOptions:\n\n" + "\n".join(f"  {flags:<22} {text}" for flags, text in option_rows())
+    lines = [""]
+    for heading, rows in option_sections().items():
+        lines += ["", f"{heading}:", *(f"  {usage:<24} {about}" for usage, about in rows)]
+    return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from enum import Enum
 from itertools import product
 from math import prod
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
@@ -15,12 +16,27 @@ VARIABLE = ("model", "system", "think", "prompt")
 """What a comparison can vary. Each is a column of its table, as is `RUN`."""
 RUN = "run"
 MOST_VARIANTS = 100
+MOST_NEEDED = ("model", "out", "schema", "map", "fresh")
+"""The options that the help, the reference and the README give first."""
+
+
+class Group(Enum):
+    """The task that an option is for. The help and the reference have these headings, in this order."""
+
+    MODEL = "Choose or compare models"
+    ANSWER = "Get a value or code"
+    CONVERSATION = "Choose the conversation"
+    ROWS = "Ask about each row of a table"
+    TOOLS = "Use tools and agents"
+    JOBS = "Run a job"
+    REQUEST = "Control what is sent"
 
 
 @dataclass(frozen=True)
 class Option:
     """How one option is written, and which values it takes."""
 
+    group: Group
     flags: tuple[str, ...]
     metavar: str
     help: str
@@ -40,13 +56,13 @@ class Option:
             raise InputError(f"{flag} must be at least {self.minimum}.")
 
 
-def _option(flags: str, metavar: str, help: str, kind: type = str, **more: Any) -> Any:
-    option = Option(tuple(flags.split()), metavar, help, kind, **more)
+def _option(group: Group, flags: str, metavar: str, help: str, kind: type = str, **more: Any) -> Any:
+    option = Option(group, tuple(flags.split()), metavar, help, kind, **more)
     return field(default={bool: False, list: ()}.get(kind), metadata={"option": option})
 
 
-def _switch(flags: str, help: str) -> Any:
-    return _option(flags, "", help, bool)
+def _switch(group: Group, flags: str, help: str) -> Any:
+    return _option(group, flags, "", help, bool)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,78 +70,132 @@ class Options:
     """The options of one prompt, checked."""
 
     model: str | None = _option(
-        "-m --model", "ID", "The model. `local` is the local model. Repeat it to compare."
+        Group.MODEL, "-m --model", "ID", "The model. `local` is the local model. Repeat it to compare."
     )
     system: str | None = _option(
+        Group.MODEL,
         "-s --system",
         "TEXT",
-        "System instruction; holds for the turns that descend from this one. Repeat it to compare.",
+        "A system instruction, for this turn and those that continue it. Repeat it to compare.",
     )
     think: str | None = _option(
-        "--think", "LEVEL", "How long the model thinks. Repeat it to compare.", choices=THINKING
+        Group.MODEL, "--think", "LEVEL", "How long the model thinks. Repeat it to compare.", choices=THINKING
     )
-    repeat: int | None = _option("--repeat", "N", "Ask for this many samples, to compare.", int, minimum=1)
-    tier: str | None = _option(
-        "--tier", "TIER", "Billing tier. `batch` runs `--map` as a job at Google.", choices=(*TIERS, "batch")
+    repeat: int | None = _option(
+        Group.MODEL, "--repeat", "N", "Ask this many times, to compare the answers.", int, minimum=1
     )
-    max_tokens: int | None = _option("--max-tokens", "N", "Limit the answer's length.", int, minimum=1)
-    seed: int | None = _option("--seed", "N", "Seed for sampling.", int)
-    set: Sequence[Any] = _option(
-        "--set", "PATH=VALUE", "Set a field of the request that no option names. Repeatable.", list
-    )
-    chain: str | None = _option("-c --chain", "NAME", "Use that chain for this turn.")
-    new: bool = _switch("--new", "Start the conversation afresh here.")
-    alone: bool = _switch("--alone", "No history, and leaves the chain where it is.")
-    after: Any = _option("--after", "NAME", "Continue from a job or an earlier turn.", object)
-    fresh: bool = _switch("--fresh", "Ask again even though the journal has an answer.")
-    no_store: bool = _switch(
-        "--no-store", "Keep this prompt, and those after it on its chain, off the server's store."
-    )
-    out: str | None = _option("-o --out", "NAME", "Bind the value to a variable.")
+    seed: int | None = _option(Group.MODEL, "--seed", "N", "Seed for sampling.", int)
+
+    out: str | None = _option(Group.ANSWER, "-o --out", "NAME", "Put the answer in a variable.")
     schema: Any = _option(
-        "--schema", "TYPE", "Answer with a value of any type that Pydantic can validate.", object
+        Group.ANSWER,
+        "--schema",
+        "TYPE",
+        "Answer with a value of this Python type, such as `list[str]` or a Pydantic model.",
+        object,
     )
     format: AnswerFormat | None = _option(
+        Group.ANSWER,
         "-f --format",
         "FORMAT",
         "The answer's form; `code` offers a new cell and never runs it.",
         choices=get_args(AnswerFormat),
     )
-    tools: Sequence[Any] = _option(
-        "-t --tool",
-        "NAME",
-        "A Python function, or a built-in tool such as `google_search`. Repeatable.",
-        list,
+    fix: bool = _switch(Group.ANSWER, "--fix", "Explain the last error, and offer a corrected cell.")
+    max_tokens: int | None = _option(
+        Group.ANSWER, "--max-tokens", "N", "Limit the answer's length.", int, minimum=1
     )
-    skills: Sequence[str] = _option("--skill", "NAME", "Activate a skill. Repeatable.", list)
-    agent: str | None = _option(
-        "--agent", "NAME", "Run that agent, as `%agent @NAME` does; `main` is `%agent`."
+    quiet: bool = _switch(Group.ANSWER, "-q --quiet", "Show no output.")
+
+    chain: str | None = _option(
+        Group.CONVERSATION, "-c --chain", "NAME", "Ask in the conversation of that name, for this turn only."
     )
-    yes: bool = _switch("-y --yes", "Approve this cell's tool calls in advance.")
-    background: bool = _switch("-b --background", "Run as a job.")
-    plan: bool = _switch("--plan", "Deep Research: return the plan first, to revise or accept.")
-    repo: str | None = _option("--repo", "URL", "Mount a repository in a managed agent's sandbox.")
-    network: str | None = _option("--network", "none|DOMAIN,…", "Limit what the sandbox can reach.")
-    map: Any = _option("--map", "EXPR", "One isolated request for each row or item.", object)
-    limit: int | None = _option("--limit", "N", "With `--map`: only the first rows.", int, minimum=1)
+    new: bool = _switch(Group.CONVERSATION, "--new", "Start the conversation afresh here.")
+    alone: bool = _switch(
+        Group.CONVERSATION, "--alone", "Ask with no history. Later prompts do not see this turn."
+    )
+    after: Any = _option(
+        Group.CONVERSATION, "--after", "NAME", "Continue from a job or an earlier turn.", object
+    )
+
+    map: Any = _option(
+        Group.ROWS, "--map", "EXPR", "Ask the prompt once for each row of a table, or item of a list.", object
+    )
+    limit: int | None = _option(
+        Group.ROWS, "--limit", "N", "With `--map`: only the first rows.", int, minimum=1
+    )
     sample: int | None = _option(
-        "--sample", "N", "With `--map`: only this many random rows, the same each time.", int, minimum=1
+        Group.ROWS,
+        "--sample",
+        "N",
+        "With `--map`: only this many random rows, the same each time.",
+        int,
+        minimum=1,
     )
     gold: Sequence[str] = _option(
+        Group.ROWS,
         "--gold",
         "[FIELD=]COLUMN",
         "With `--map`: score the answers against your own labels. Repeatable.",
         list,
     )
-    pack: int | None = _option("--pack", "N", "With `--map`: this many rows in each request.", int, minimum=1)
-    concurrency: int | None = _option(
-        "--concurrency", "N", "With `--map`: the most requests at once.", int, minimum=1
+    pack: int | None = _option(
+        Group.ROWS, "--pack", "N", "With `--map`: this many rows in each request.", int, minimum=1
     )
-    rpm: int | None = _option("--rpm", "N", "With `--map`: the most requests in a minute.", int, minimum=1)
-    fix: bool = _switch("--fix", "Explain the last error, and offer a corrected cell.")
-    raw: bool = _switch("--raw", "No `@` or `{}` expansion.")
-    dry_run: bool = _switch("--dry-run", "Show exactly what would be sent; send nothing.")
-    quiet: bool = _switch("-q --quiet", "No output.")
+    concurrency: int | None = _option(
+        Group.ROWS, "--concurrency", "N", "With `--map`: the most requests at once.", int, minimum=1
+    )
+    rpm: int | None = _option(
+        Group.ROWS, "--rpm", "N", "With `--map`: the most requests in a minute.", int, minimum=1
+    )
+
+    tools: Sequence[Any] = _option(
+        Group.TOOLS,
+        "-t --tool",
+        "NAME",
+        "A Python function, or a built-in tool such as `google_search`. Repeatable.",
+        list,
+    )
+    skills: Sequence[str] = _option(Group.TOOLS, "--skill", "NAME", "Activate a skill. Repeatable.", list)
+    agent: str | None = _option(
+        Group.TOOLS, "--agent", "NAME", "Run that agent, as `%agent @NAME` does; `main` is `%agent`."
+    )
+    yes: bool = _switch(Group.TOOLS, "-y --yes", "Approve this cell's tool calls in advance.")
+
+    background: bool = _switch(
+        Group.JOBS, "-b --background", "Run as a job, so that you can run other cells meanwhile."
+    )
+    plan: bool = _switch(Group.JOBS, "--plan", "Deep Research: return the plan first, to revise or accept.")
+    repo: str | None = _option(
+        Group.JOBS, "--repo", "URL", "Mount a repository in a managed agent's sandbox."
+    )
+    network: str | None = _option(
+        Group.JOBS, "--network", "none|DOMAIN,…", "Limit what the sandbox can reach."
+    )
+
+    fresh: bool = _switch(Group.REQUEST, "--fresh", "Ask again, even though an answer is stored.")
+    dry_run: bool = _switch(Group.REQUEST, "--dry-run", "Show exactly what would be sent; send nothing.")
+    raw: bool = _switch(Group.REQUEST, "--raw", "Send `@name` and `{name}` as they are typed.")
+    no_store: bool = _switch(
+        Group.REQUEST,
+        "--no-store",
+        "Tell the service not to store this prompt, or those after it in its conversation.",
+    )
+    tier: str | None = _option(
+        Group.REQUEST,
+        "--tier",
+        "TIER",
+        "Billing tier. `batch` runs `--map` as a job at Google.",
+        choices=(*TIERS, "batch"),
+    )
+    set: Sequence[Any] = _option(
+        Group.REQUEST,
+        "--set",
+        "PATH=VALUE",
+        "Set a field of the request that no option names. Repeatable.",
+        list,
+    )
+
     objects: Sequence[Any] = ()
     """What follows the prompt in Python. It is no option, so it is not in the table."""
     expands_system: bool = False

@@ -1,5 +1,6 @@
 """Properties of the magic's line."""
 
+import re
 from contextlib import suppress
 
 from hypothesis import assume, given
@@ -9,7 +10,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from jupyter_interactions.errors import InputError
 from jupyter_interactions.line import FLAGS, parse_line
 from jupyter_interactions.magics.transform import PromptLine, prompt_cell
-from jupyter_interactions.options import Options
+from jupyter_interactions.options import TABLE, Group, Options
 
 PIECES = st.sampled_from([*FLAGS, *" \u3000\t=\"'“”「」[](){}\\-?$%#", "low", "12", "word", "語", ">>> "])
 LINES = st.lists(PIECES | st.text(max_size=3), max_size=12).map("".join)
@@ -47,3 +48,17 @@ def test_ipython_hands_over_what_was_typed(line, body):
     for cell in (f"%gemini {line}", f"x = %agent {line}", f"%%gemini {line}\n" + "\n".join(body)):
         exec(manager.transform_cell(cell), {"get_ipython": Shell})
     assert calls == [("gemini", line), ("agent", line), ("gemini", line, "\n".join(body) + "\n")]
+
+
+def test_the_help_gives_five_options_first_and_then_each_under_its_task(nb) -> None:
+    page = nb.run("%gemini?").reply["payload"][0]["data"]["text/plain"]
+    sections = [
+        (heading, re.findall(r"^  (?:-\w, )?(--[\w-]+)", rows, re.MULTILINE))
+        for heading, rows in re.findall(r"^(\w.*):\n((?:  -.*\n)+)", page, re.MULTILINE)
+    ]
+    assert sections[0][1] == ["--model", "--out", "--schema", "--map", "--fresh"]
+    tasks = dict(sections[1:])
+    assert list(tasks) == [group.value for group in Group]
+    listed = [flag for flags in tasks.values() for flag in flags]
+    assert sorted(listed) == sorted(option.flags[-1] for option in TABLE.values())
+    assert {"--map", "--gold", "--pack"} <= set(tasks["Ask about each row of a table"])
