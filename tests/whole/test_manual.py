@@ -4,33 +4,39 @@ import re
 
 import manual
 import pytest
-from harness import ROOT, call, results, write
-from markdown_it import MarkdownIt
+from harness import ROOT, call, results
+from manual import PAGES
 
+from jupyter_interactions.line import FLAGS
+from jupyter_interactions.options import MOST_NEEDED
 from jupyter_interactions.server import Quirks
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+@pytest.mark.parametrize("page", manual.PAGES_WITH_EXAMPLES, ids=lambda page: page.stem)
+def test_every_example_runs_and_shows_its_output(page, nb, server):
+    server.rules += manual.ANSWERS
+    for block, shown in manual.run_examples(page, nb):
+        assert manual.comparable(block.content) == manual.comparable(shown), "Run: python tests/manual.py"
 
 
-def fences(page):
-    return [token for token in MarkdownIt().parse(page.read_text("utf-8")) if token.type == "fence"]
+def test_the_generated_tables_are_current():
+    for page in PAGES:
+        assert page.read_text("utf-8") == manual.current(page), "Run: python tests/manual.py"
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text("utf-8")], ids=lambda page: page.stem
-)
-def test_every_example_runs(page, nb, server, folder):
-    """Each Python block is a cell. A block whose info has `file=PATH` is written there first."""
-    for number, fence in enumerate(fences(page)):
-        if path := re.search(r"file=(\S+)", fence.info):
-            write(folder, {path[1]: fence.content})
-        elif fence.info == "python":
-            run = nb.run(fence.content, f"cell{number}", stdin=False)
-            assert "Sent as text" not in run.text and "Left out" not in run.text, run.text
+def test_the_readme_has_only_the_five_most_needed_options():
+    text = re.sub(r"```sh.*?```", "", PAGES[0].read_text("utf-8"), flags=re.DOTALL)
+    named = {FLAGS[flag] for flag in re.findall(r"(?<![\w-])--?[a-z][\w-]*", text)}
+    assert named == set(MOST_NEEDED) and len(named) == 5
 
 
-def test_the_reference_is_current():
-    assert manual.PAGE.read_text("utf-8") == manual.current(), "Run: python tests/manual.py"
+def test_every_picture_is_shown_and_exists():
+    shown = {
+        page.parent / name
+        for page in PAGES
+        for name in re.findall(r'[("]([\w/]+\.png)', page.read_text("utf-8"))
+    }
+    assert shown == set((ROOT / "docs").glob("*.png"))
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
