@@ -11,6 +11,7 @@ from collections.abc import AsyncIterator
 
 from starlette.requests import Request as HttpRequest
 from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jupyter_interactions.server import Script, Server
 from jupyter_interactions.steps import Json, text_in
@@ -18,7 +19,9 @@ from jupyter_interactions.steps import Json, text_in
 PARAGRAPH = (
     "The **rate** grows as $x^2 + {n}$, from $5 to $10, and `f({n})` follows it closely in every trial.\n\n"
 )
-STATS = {"requests": 0, "bytes": 0, "tokens": 0}
+TABLE_HEAD = "| Site | Count | Change | Seen | Note |\n|---|--:|--:|---|---|\n"
+TABLE_ROW = "| Marsh {n} | {n} | +{n}.5% | yes | **late** in `May` |\n"
+STATS = {"requests": 0, "bytes": 0, "tokens": 0, "received": 0}
 
 
 def order(prompt: str) -> Json:
@@ -27,6 +30,8 @@ def order(prompt: str) -> Json:
         asked = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)", prompt[-2000:])}
     size = int(asked.get("size", 400))
     text = "".join(PARAGRAPH.format(n=n) for n in range(size // 90 + 1))[:size]
+    if "table" in asked:
+        text = (TABLE_HEAD + "".join(TABLE_ROW.format(n=n) for n in range(size // 50)))[:size]
     reply = {"say": text, "chunks": int(asked.get("deltas", 20)), "delay": asked.get("delay", 0)}
     return reply | {
         "pace": asked.get("pace", 0),
@@ -45,6 +50,8 @@ def rule(request: Json) -> Json:
         return {"say": "Done."}
     if ids := re.findall(r'<row id="(\d+)">', text_in(request.history[-1]["content"])):
         return {"delay": reply["delay"], "json": [{"id": int(id), "answer": reply["say"]} for id in ids]}
+    if len(request.history) > 100:  # counting a long history would be timed as ours
+        reply["usage"] = {"input": 40 * len(request.history)}
     return reply
 
 
@@ -80,10 +87,19 @@ async def control(request: HttpRequest) -> Response:
     return JSONResponse(STATS | {"creates": len(service.bodies)})
 
 
+def counting(app: ASGIApp) -> ASGIApp:
+    async def counted(scope: Scope, receive: Receive, send: Send) -> None:
+        STATS["received"] += int(dict(scope["headers"]).get(b"content-length", 0))
+        await app(scope, receive, send)
+
+    return counted
+
+
 if __name__ == "__main__":
     server = Server(Script([rule]), token=sys.argv[1], remember=50_000)
     server.app.add_route("/{version}/models/{action}", generate, ["POST"])
     server.app.add_route("/control", control, ["POST"])
+    server.app.add_middleware(counting)
     with server:
         print(server.url, flush=True)
         sys.stdin.read()

@@ -23,7 +23,7 @@ def main(argv: list[str] | None = None) -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("demo", help="open JupyterLab on the tour; other arguments go to JupyterLab")
     doctor = commands.add_parser("doctor", help="check the key, endpoint, versions, extension and journal")
-    doctor.add_argument("--live", action="store_true", help="also send five small requests with your key")
+    doctor.add_argument("--live", action="store_true", help="also send six small requests with your key")
     serve = commands.add_parser("serve", help="run the embedded Interactions server on loopback")
     serve.add_argument("--port", type=int, default=0, help="default: any free port")
     serve.add_argument("--script", nargs="?", const="", metavar="FILE", help="give scripted answers")

@@ -26,6 +26,9 @@ from .questions import Question
 T = TypeVar("T")
 TICK = 0.1
 """Seconds between two redraws of a waiting cell that has no news."""
+FIRST_CHANGES = 6
+MOST_TICKING = 10
+"""With more turns waiting together, each is redrawn less often."""
 CLEANUP_SECONDS = 0.25
 """How long an interrupted cell waits for its task to clean up."""
 
@@ -113,7 +116,8 @@ class KernelQueue:
         self._capture = capture
         self._calls: list[_QueuedCall] = []
         self._posted: deque[Callable[[], None]] = deque()
-        self._wakers: list[Callable[[], object]] = []
+        self._wakers: dict[Callable[[], object], Collection[Caller]] = {}
+        """Each with the callers that its waiter serves."""
         self._lock = threading.Lock()
 
     # For the background loop
@@ -121,7 +125,7 @@ class KernelQueue:
     async def submit(self, call: _QueuedCall) -> Any:
         with self._lock:
             self._calls.append(call)
-        self.wake()
+        self.wake(None if call.unattended else call.caller)
         if call.unattended:
             self._serve_when_idle()
         try:
@@ -136,20 +140,22 @@ class KernelQueue:
         self.wake()
         self._serve_when_idle()
 
-    def wake(self) -> None:
-        for waker in list(self._wakers):
-            waker()
+    def wake(self, caller: Caller | None = None) -> None:
+        """Whoever waits for that caller; with none, all who wait."""
+        for waker, callers in self._wakers.copy().items():
+            if caller is None or caller in callers:
+                waker()
 
-    def listener(self) -> Callable[[], None]:
-        """Wakes the waiting cell for a turn's first changes and after a pause. Between those, its tick is enough."""
-        count, last = 0, 0.0
+    def listener(self, caller: Caller) -> Callable[[], None]:
+        """Wakes the waiting cell for the first changes after a pause. For the others, its tick is enough."""
+        since_pause, last = FIRST_CHANGES, time.monotonic()
 
         def changed() -> None:
-            nonlocal count, last
-            count += 1
+            nonlocal since_pause, last
             now = time.monotonic()
-            if count < 10 or now - last > TICK / 2:
-                self.wake()
+            since_pause = 0 if now - last > TICK / 2 else since_pause + 1
+            if since_pause < FIRST_CHANGES:
+                self.wake(caller)
             last = now
 
         return changed
@@ -193,7 +199,7 @@ class KernelQueue:
         woken, deadline = threading.Event(), math.inf
         if timeout is not None:
             deadline = time.monotonic() + timeout
-        with self._waking(future, woken.set):
+        with self._waking(future, woken.set, callers):
             while self._is_pending(future, callers, tick) and time.monotonic() < deadline:
                 woken.wait(min(TICK, deadline - time.monotonic()))
                 woken.clear()
@@ -205,13 +211,14 @@ class KernelQueue:
         woken, loop = asyncio.Event(), asyncio.get_running_loop()
 
         def wake() -> None:
-            if not woken.is_set():
+            if not (woken.is_set() or loop.is_closed()):
                 loop.call_soon_threadsafe(woken.set)
 
-        with self._waking(future, wake):
+        with self._waking(future, wake, callers):
             while self._is_pending(future, callers, tick):
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), TICK)
+                timer = loop.call_later(TICK * max(1, len(self._wakers) / MOST_TICKING), woken.set)
+                await woken.wait()
+                timer.cancel()
                 woken.clear()
 
     def apply_posted(self) -> None:
@@ -255,13 +262,15 @@ class KernelQueue:
             raise
 
     @contextmanager
-    def _waking(self, future: Future[Any], waker: Callable[[], object]) -> Iterator[None]:
-        self._wakers.append(waker)
-        future.add_done_callback(lambda _: self.wake())
+    def _waking(
+        self, future: Future[Any], waker: Callable[[], object], callers: Collection[Caller]
+    ) -> Iterator[None]:
+        self._wakers[waker] = callers
+        future.add_done_callback(lambda _: waker())
         try:
             yield
         finally:
-            self._wakers.remove(waker)
+            del self._wakers[waker]
 
     def _serve_when_idle(self) -> None:
         if self.idle_loop and not self.idle_loop.is_closed():

@@ -80,9 +80,8 @@ class LiveCheck:
 
     async def _forget(self, context: TurnContext) -> str:
         endpoint, sent = Endpoint.choose(context.settings, context.settings.model), context.replay.sent
-        ids = {
-            item.id for item in sent.of_this_folder() if item.owner.notebook == context.replay.owner.notebook
-        }
+        own = [place for place in sent.places() if place[0].notebook == context.replay.owner.notebook]
+        ids = {item.id for item in sent.sent_from(own)}
         for id in ids:
             client = await context.client(endpoint)
             await with_retries(partial(client.delete, id), context.settings.retries)

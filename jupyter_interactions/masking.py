@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, TypeVar
 
+from .steps import MEDIA
+
 KEY_NAMES = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
 """The variables that hold a key, in the SDK's order."""
 MASK = "[API key hidden]"
@@ -12,6 +14,7 @@ SHORTEST_KEY = 16
 """A shorter key could be an ordinary word."""
 # A word in the shape of Google's keys, but not a stretch of base64 that happens to look like one.
 _GOOGLE_KEY = re.compile(r"(?<![\w+/-])AIza[\w-]{35}(?![\w+/-])")
+_MEDIA_FIELDS = {"type", "mime_type", "data"}
 _known_keys: frozenset[str] = frozenset()
 T = TypeVar("T")
 
@@ -48,6 +51,8 @@ def _masked(value: Any) -> Any:
         if "AIza" in value:
             return _GOOGLE_KEY.sub(MASK, value)
         return value
+    if isinstance(value, dict) and value.keys() == _MEDIA_FIELDS and value["type"] in MEDIA:
+        return dict(value)  # in base64, no key can be read
     if isinstance(value, dict):
         return {_masked(name): _masked(item) for name, item in value.items()}
     if isinstance(value, list):

@@ -11,7 +11,9 @@ settings.load_profile("seeded")
 
 RESET = """
 %unload_ext jupyter_interactions
+__import__("gc").freeze()  # or the reset would go through every loaded library, twice
 %reset -f
+__import__("gc").unfreeze()
 import logging as _logging, os as _os
 _logging.root.handlers.clear(); _logging.getLogger("jupyter_interactions").setLevel(0)
 _os.environ.clear(); _os.environ.update({environment!r}); _os.chdir({folder!r})

@@ -67,7 +67,7 @@ class AgentsApi:
 
     async def put(self, environment: str, path: str, content: bytes | Path) -> None:
         upload = self._environments.files.upload
-        with upload_errors():
+        with upload_errors(of_files_api=False):
             await self._call(
                 partial(upload, environment=environment, path=path, file=content, overwrite=True)
             )

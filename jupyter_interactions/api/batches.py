@@ -102,7 +102,7 @@ class BatchApi:
 
     async def upload(self, requests: Path) -> str:
         """Gives the file's name."""
-        with self.client.errors(), failures.upload_errors():
+        with failures.upload_errors(), self.client.errors():
             return str(
                 (
                     await self.client.sdk.files.upload(

@@ -1,10 +1,14 @@
 """The SDK, with its raw streams, our errors, and its own retries off."""
 
 import asyncio
+import io
+import os
+import ssl
 import time
 import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +54,13 @@ class Client:
         self._place = "Google's API"
         if url:
             self._place = httpx2.URL(url).netloc.decode()
+        certificates = _certificates(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         try:
             self._http = httpx2.AsyncClient(
                 limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=30),
                 timeout=CALL_TIMEOUT,
                 trust_env=not url or httpx2.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
+                verify=certificates,
                 event_hooks={"response": [_note_on_wire]},
                 **transport,
             )
@@ -65,6 +71,9 @@ class Client:
             options["base_url"] = url
         if not vertex:
             options["api_version"] = "v1beta"
+            # For the transports that the SDK makes and we never use. Vertex may want a certificate of its own.
+            options["client_args"] = {"verify": certificates, "trust_env": False}
+            options["async_client_args"] = {"ssl": certificates}
         try:
             self._owner = genai.Client(vertexai=vertex, api_key=key, http_options=options)
         except (ValueError, httpx2.InvalidURL, GoogleAuthError) as error:
@@ -123,9 +132,9 @@ class Client:
         with self.errors():
             await self.sdk.interactions.with_raw_response.delete(id)
 
-    async def upload(self, path: Path, mime_type: str) -> str:
+    async def upload(self, path: Path | io.BytesIO, mime_type: str) -> str:
         """Put a file in the Files API, wait until it is usable, and return its URI."""
-        with self.errors(), upload_errors():
+        with upload_errors(), self.errors():
             file = await self.sdk.files.upload(file=path, config={"mime_type": mime_type})
             deadline = time.monotonic() + 1800
             while file.state == "PROCESSING" and time.monotonic() < deadline:
@@ -164,9 +173,8 @@ class Client:
             error = self._translate(raised, timeout)
             if error.kind == "key" and self.key_source:
                 self.key_was_refused = True
-                message = (
-                    f"{str(error).splitlines()[0]}\nIt came from {self.key_source}. {failures.KEY_ADVICE}"
-                )
+                cause, _, remedy = str(error).partition("\n")
+                message = f"{cause}\nYour key came from {self.key_source}. {remedy}"
                 error = ServiceError(message, "key", error.detail, status=error.status)
             if self._key and len(self._key) >= 8:
                 message = str(error).replace(self._key, "[key]")
@@ -195,6 +203,12 @@ class Client:
             remedy = "Run the cell again, or raise `%config Interactions.timeout`."
             return ServiceError(f"The service sent nothing for {timeout:g} s.\n{remedy}", "stalled")
         return failures.cut("The connection broke before the answer was complete")
+
+
+@cache
+def _certificates(*_variables: str | None) -> ssl.SSLContext:
+    """Loading them takes 30 ms, so it is done once for each value of the variables that name them."""
+    return httpx2.create_ssl_context()
 
 
 async def _note_on_wire(response: httpx2.Response) -> None:

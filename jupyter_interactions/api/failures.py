@@ -253,10 +253,19 @@ def cut(reason: str = "The stream ended before the answer was complete") -> Serv
 
 
 @contextmanager
-def upload_errors() -> Iterator[None]:
+def upload_errors(*, of_files_api: bool = True) -> Iterator[None]:
     """The SDK raises a bare error where the server's reply lacks the headers of an upload."""
     try:
         yield
+    except ServiceError as error:
+        if error.kind != "missing" or not of_files_api:
+            raise
+        remedy = (
+            "A gateway may not pass on uploads or batches. Under --no-store, a file goes inside the request."
+        )
+        raise ServiceError(
+            f"The server takes no upload (404).\n{remedy}", "missing", error.detail, status=404
+        ) from None
     except (KeyError, ValueError):
         cause = "The server gave no address to upload to, or did not confirm the upload."
         raise ServiceError(

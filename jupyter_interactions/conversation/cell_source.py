@@ -15,7 +15,7 @@ from ..options import VARIABLE, is_comparison
 Restriction = Literal["no_store", "local"]
 RESTRICTIONS: tuple[Restriction, ...] = ("no_store", "local")
 
-_MAGIC = re.compile(r"^[ \t]*(?:[^\n=%#]+=[ \t]*)?%(%?)(gemini|agent|chain)\b(.*)", re.MULTILINE)
+_MAGIC = re.compile(r"^(?:[^\n=%#]+=)?[ \t]*%(%?)(gemini|agent|chain)\b(.*)", re.MULTILINE)
 _FUNCTIONS = ("ask", "ask_async", "map_rows")
 _CALL = re.compile(rf"\b(?:{'|'.join(_FUNCTIONS)})\s*\(")
 _NO_STORE = re.compile(r"--no-store\b|\bno_store\s*=\s*(?!False)")
@@ -114,7 +114,7 @@ def _guess(text: str) -> Statement:
 
 
 def _calls(source: str) -> Iterator[tuple[int, Statement]]:
-    python = re.sub(r"(?m)^([ \t]*)(?:[^\n=%#]+=[ \t]*)?[%!].*", r"\1pass", source)
+    python = re.sub(r"(?m)^([ \t]*+)(?:[^\n=%#]+=[ \t]*)?[%!].*", r"\1pass", source)
     try:
         tree = ast.parse(python)
     except (SyntaxError, ValueError, RecursionError):
@@ -146,6 +146,7 @@ def _calls(source: str) -> Iterator[tuple[int, Statement]]:
         yield node.lineno, _statement(options)
 
 
+@lru_cache(4096)
 def restrictions_in(source: str) -> frozenset[Restriction]:
     """All that its prompts ask for, on any chain."""
     return frozenset(restriction for statement in statements_in(source) for restriction in statement.sets)

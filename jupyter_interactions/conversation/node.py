@@ -15,6 +15,7 @@ from .cells import CellKey, cell_id
 
 NodeKind = Literal["turn", "new", "alone", "job", "use"]
 """`turn` and `new` move the chain. `alone` and `job` do not. `use` selects the chain."""
+MOVING = ("turn", "new")
 
 
 @dataclass(eq=False, repr=False)
@@ -101,7 +102,7 @@ class Node:
 
     @property
     def moves(self) -> bool:
-        return self.kind in ("turn", "new")
+        return self.kind in MOVING
 
     def ancestors(self) -> Iterator["Node"]:
         """Nearest first."""

@@ -121,6 +121,8 @@ class PrivacyStore:
         self._needs_row |= any(record.restrictions for record in records.values())
 
     def save(self, records: Records) -> None:
+        if not (self._needs_row or self._saved or [1 for record in records.values() if record.restrictions]):
+            return
         stored: Records = {cell: record for cell, record in records.items() if isinstance(cell, str)}
         self.require_row_for(stored)
         if not (self._needs_row or self._saved):

@@ -17,7 +17,7 @@ class Splicer:
         """The end of a conversation that holds just these turns. One that chose its own parent keeps it."""
         last = None
         for node in nodes:
-            if node.pinned or same_history(node.parent, last):
+            if node.parent is last or node.pinned or same_history(node.parent, last):
                 last = node
                 continue
             if (node, last) not in self._copies:

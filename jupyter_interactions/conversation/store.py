@@ -55,6 +55,10 @@ class NodeStore:
         """Store a turn that no cell holds."""
         self.tables.save(self.notebook, self._take_new([node]))
 
+    def save_next_turn(self, node: Node) -> None:
+        """Store a turn that follows others in its cell's run."""
+        self.tables.add_to_cell(self.notebook, self._take_new([node]), _row(node))
+
     def save_job(self, node: Node) -> None:
         """Store a job that has just ended. It changes only the journal, so the background loop may call it."""
         unknown = [ancestor for ancestor in node.ancestors() if ancestor.id not in self.known]

@@ -1,12 +1,13 @@
 """Which turn a cell continues."""
 
 import copy
+import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from .cells import CellInfo, CellKey, RunningCell, cell_id
-from .node import Node, stored_cell
+from .node import MOVING, Node, stored_cell
 from .splicing import Splicer, same_history
 from .store import NodeStore
 
@@ -96,12 +97,18 @@ class Tree:
         if self.is_frozen:
             self.store.save_turn(node)
             return node
-        self.runs.setdefault(node.cell, []).append(node)
+        earlier = self.runs.setdefault(node.cell, [])
+        follows_saved = bool(earlier and earlier[-1].id and earlier[0].id)
+        earlier.append(node)
         if node.moves:
             self._heads[node.chain] = node.cell
         elif node.kind == "use":
             self._chain_in_use = node.chain
-        self._save(node.cell)
+        if follows_saved:
+            self.store.save_next_turn(node)
+            self.on_change()
+        else:
+            self._save(node.cell)
         return node
 
     def held_by_cells(self) -> list[Node]:
@@ -219,7 +226,7 @@ class Tree:
                 self.turns_of(cell)
         snapshot = copy.copy(self)
         snapshot.store = self.store.snapshot()
-        snapshot.runs = {cell: nodes.copy() for cell, nodes in list(self.runs.items())}
+        snapshot.runs = self.runs.copy()  # a list that changes meanwhile is followed by another snapshot
         snapshot._never_ran = self._never_ran.copy()
         return snapshot
 
@@ -262,7 +269,8 @@ class Tree:
         """The end of the chain's history: the answers that the cells above show, or else those that led to its head."""
         if self.cell.above is None:
             return self._without_deleted(self.head(chain))
-        return self._splicer.join(node for node in reversed(list(self.earlier(chain))) if node.moves)
+        nodes = [*self.standing(self.cell.above), *self.runs.get(self.cell.key, ())]
+        return self._splicer.join([node for node in nodes if node.chain == chain and node.kind in MOVING])
 
     def head(self, chain: str, page: Sequence[CellInfo] | None = None) -> Node | None:
         """The chain's last turn: on this page, or above this cell; else the last that ran."""
@@ -279,7 +287,8 @@ class Tree:
     def standing(self, page: Sequence[CellInfo] | None) -> list[Node]:
         """The turns that cells hold now."""
         if page is not None:
-            return [node for cell in page for node in self.turns_of(cell) or ()]
+            held = self.runs.get
+            return [node for cell in page for node in held(cell.id) or self.turns_of(cell) or ()]
         return [
             node for cell, nodes in list(self.runs.items()) if cell not in self._deleted for node in nodes
         ]
@@ -343,12 +352,12 @@ class Tree:
 
     def _backwards(self, chain: str | None) -> Iterator[Node]:
         """The nodes before this point, nearest first. Without the extension, other cells are known only by chain."""
-        yield from reversed(self.runs.get(self.cell.key, []))
+        before: Iterable[Node] = ()
         if self.cell.above is not None:
-            for cell in reversed(self.cell.above):
-                yield from reversed(self.turns_of(cell) or [])
+            before = reversed(self.standing(self.cell.above))
         elif chain is not None:
-            yield from self._linked(self._follows.get((self.cell.key, chain), self._heads.get(chain)), chain)
+            before = self._linked(self._follows.get((self.cell.key, chain), self._heads.get(chain)), chain)
+        return itertools.chain(reversed(self.runs.get(self.cell.key, [])), before)
 
     def _linked(self, cell: CellKey | None, chain: str) -> Iterator[Node]:
         """The nodes of a cell, of the cell that it followed, and so on."""

@@ -31,7 +31,7 @@ def follow_orphan(context: TurnContext, requests: list[Pending]) -> Job:
         context.replay, owner=table.owner(first.key) or context.replay.owner, recording=None, notebooks=()
     )
     context = replace(context, sender=BackgroundSender(handle, table), replay=replay)
-    state = TurnState(label=f"job {first.job}", listener=context.caller.queue.listener())
+    state = TurnState(label=f"job {first.job}")
     state.started -= max(0.0, time.time() - first.started)
 
     async def follow(pending: Pending) -> None:

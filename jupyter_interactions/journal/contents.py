@@ -17,6 +17,7 @@ from .ownership import Owner
 from .pending import Pending
 from .sent import SentInteraction
 
+_EACH = "(SELECT value FROM json_each(?))"
 _HASH = re.compile(r'"(?:\$blob|sha256)": ?"([0-9a-f]{64})"')
 
 
@@ -41,7 +42,7 @@ class ListedExchange(NamedTuple):
 
 
 class Contents:
-    """What the journal holds, as it was when this was made. `%chain forget` chooses from it."""
+    """What the journal holds. `%chain forget` chooses from it."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -54,11 +55,11 @@ class Contents:
         ):
             data = json.loads(text)
             self.turns.append(ListedTurn(id, Owner(notebook, chain), cell, data["exchanges"], data["tip"]))
-        sql = "SELECT id, previous, owner, remote, endpoint, json_extract(answer, '$.environment') FROM exchanges"
-        self.exchanges = {
-            id: ListedExchange(previous, Owner.parse(owner), interaction_id, endpoint, bool(sandbox))
-            for id, previous, owner, interaction_id, endpoint, sandbox in database.read(sql)
-        }
+        self.owners = [
+            Owner.parse(owner) for (owner,) in database.read("SELECT DISTINCT owner FROM exchanges")
+        ]
+        """Those of the exchanges, which are too many to list."""
+        self._exchanges: dict[str, ListedExchange | None] = {}
         self.strays = [
             SentInteraction(id, endpoint, Owner.parse(owner), None)
             for id, endpoint, owner in database.read("SELECT remote, endpoint, owner FROM strays")
@@ -72,12 +73,25 @@ class Contents:
         ]
         self.has_uploads = bool(database.read("SELECT 1 FROM uploads LIMIT 1"))
 
+    def exchange(self, id: str) -> ListedExchange | None:
+        if id not in self._exchanges:
+            self._exchanges[id] = None
+            self._list("id = ?", id)
+        return self._exchanges[id]
+
+    def exchanges_of(self, owners: list[Owner]) -> set[str]:
+        return self._list(f"owner IN {_EACH}", json.dumps(list(map(str, owners))))
+
+    def named_by_others(self, interaction_ids: list[str], exchanges: set[str]) -> set[str]:
+        """Those of the server's ids that an exchange other than these has."""
+        sql = f"SELECT id, remote FROM exchanges WHERE remote IN {_EACH}"
+        rows = self._journal.database.read(sql, json.dumps(interaction_ids))
+        return {interaction_id for id, interaction_id in rows if id not in exchanges}
+
     def calls_of(self, tool: str, exchanges: set[str]) -> Iterator[StepDict]:
-        for id, answer in self._journal.database.read(
-            "SELECT id, answer FROM exchanges WHERE instr(answer, ?)", tool
-        ):
-            if id in exchanges:
-                yield from open_calls(self._journal.unpack(answer)["steps"])
+        sql = f"SELECT answer FROM exchanges WHERE id IN {_EACH} AND instr(answer, ?)"
+        for (answer,) in self._journal.database.read(sql, json.dumps(list(exchanges)), tool):
+            yield from open_calls(self._journal.unpack(answer)["steps"])
 
     def delete(
         self,
@@ -111,17 +125,23 @@ class Contents:
         database = self._journal.database
         return database.write(*writes) and self._delete_unused() and database.compact()
 
+    def _list(self, condition: str, value: str) -> set[str]:
+        sql = "SELECT id, previous, owner, remote, endpoint, json_extract(answer, '$.environment') FROM exchanges"
+        rows = self._journal.database.read(f"{sql} WHERE {condition}", value)
+        for id, previous, owner, interaction_id, endpoint, sandbox in rows:
+            self._exchanges[id] = ListedExchange(
+                previous, Owner.parse(owner), interaction_id, endpoint, bool(sandbox)
+            )
+        return {row[0] for row in rows}
+
     def _delete_unused(self) -> bool:
         """The blobs and files that nothing names any more."""
         database = self._journal.database
         with database.locked():
-            texts = [
-                *database.read("SELECT settings || input || answer FROM exchanges"),
-                *database.read("SELECT data FROM turns"),
-                *database.read("SELECT data FROM pending"),
-                *database.read("SELECT result FROM calls WHERE result IS NOT NULL"),
-            ]
-            used = {hash for (text,) in texts for hash in _HASH.findall(text)}
+            used: set[str] = set()
+            sql = """SELECT settings || input || answer FROM exchanges UNION ALL SELECT data FROM turns
+                UNION ALL SELECT data FROM pending UNION ALL SELECT result FROM calls WHERE result IS NOT NULL"""
+            database.each(lambda row: used.update(_HASH.findall(row[0])), sql)
             unused = [row for row in database.read("SELECT hash FROM blobs") if row[0] not in used]
             for file in database.folder.glob("files/*"):
                 if re.fullmatch("[0-9a-f]{64}", file.name) and file.name not in used:

@@ -7,6 +7,7 @@ import os
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,6 +52,11 @@ class Database:
                 f"{self.folder.name}/{self.path.name} cannot be read ({_reason(error)}), so nothing was sent.\n"
                 "Close the program that holds it, or check its permissions; then run the cell again."
             ) from None
+
+    def each(self, action: Callable[[Any], object], sql: str) -> None:
+        """For rows that may be too many to hold."""
+        self.read("SELECT 1")  # raises as a read does
+        self._use(lambda connection: deque(map(action, connection.execute(sql)), maxlen=0))
 
     def write_later(self, *statements: Statement) -> None:
         """Add these to the next transaction."""

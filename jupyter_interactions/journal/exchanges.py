@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ..errors import StorageError
@@ -13,6 +14,7 @@ from .exchange import Exchange, StoredAnswer
 from .ownership import Owner
 
 BLOB_LENGTH = 2048
+LARGE = 100_000
 _KEYS_IN_A_QUERY = 500
 ANSWERS_AT = (
     "(endpoint = {} OR NOT (json_extract(answer, '$.source') LIKE 'local%' "
@@ -27,13 +29,15 @@ class Journal:
 
     def __init__(self, database: Database) -> None:
         self.database = database
+        self._encoded_large = lru_cache(4)(_encoded)
+        """Every row of a table may hold the same file."""
 
     def pack(self, value: Any, writes: list[Statement]) -> str:
         """JSON in which `{"$blob": HASH}` stands for a long string. Adds the blobs to `writes`."""
 
         def shrink(item: Any) -> Any:
             if isinstance(item, str) and len(item) >= BLOB_LENGTH:
-                return {"$blob": _blob(json.dumps(item), writes)}
+                return {"$blob": self._blob(item, writes)}
             if isinstance(item, list):
                 return [shrink(part) for part in item]
             if not isinstance(item, dict):
@@ -170,7 +174,7 @@ class Journal:
             str(owner),
             exchange.endpoint or "",
             exchange.interaction_id,
-            json.dumps({"$blob": _blob(json.dumps(mask(exchange.settings)), writes)}),
+            json.dumps({"$blob": _add_blob(*_encoded(mask(exchange.settings)), writes)}),
             self.pack(exchange.input, writes),
             self.pack(exchange.answer_json(), writes),
         )
@@ -178,8 +182,18 @@ class Journal:
         sql = f"INSERT OR {conflict} INTO exchanges VALUES (?1, ?2, {_NEXT_RANK}, ?3, ?4, ?5, ?6, ?7, ?8, ?9)"
         writes.append((sql, row))
 
+    def _blob(self, text: str, writes: list[Statement]) -> str:
+        if len(text) < LARGE:
+            return _add_blob(*_encoded(text), writes)
+        return _add_blob(*self._encoded_large(text), writes)
 
-def _blob(data: str, writes: list[Statement]) -> str:
-    hash = hashlib.sha256(data.encode()).hexdigest()
+
+def _encoded(value: Any) -> tuple[str, str]:
+    """A blob's hash and data."""
+    data = json.dumps(value)
+    return hashlib.sha256(data.encode()).hexdigest(), data
+
+
+def _add_blob(hash: str, data: str, writes: list[Statement]) -> str:
     writes.append(("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (hash, data)))
     return hash

@@ -71,6 +71,9 @@ _JOURNAL_3 = """
 CREATE TABLE {schema}.received (
     id TEXT NOT NULL, owner TEXT NOT NULL, cell TEXT NOT NULL, key TEXT NOT NULL, line TEXT NOT NULL,
     PRIMARY KEY (id, owner, cell));
+CREATE TABLE {schema}.later_turns (
+    cell TEXT NOT NULL, notebook TEXT NOT NULL, place INTEGER NOT NULL, turn TEXT NOT NULL,
+    PRIMARY KEY (cell, notebook, place)) WITHOUT ROWID;
 CREATE TABLE {schema}.forgotten (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE {schema}.earlier_billings (endpoint TEXT NOT NULL, tier TEXT);
 INSERT INTO earlier_billings

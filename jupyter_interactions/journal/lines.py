@@ -1,6 +1,7 @@
 """Answers in the form in which they are handed to others: one line of JSON for each exchange."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from ..masking import mask
@@ -19,6 +20,18 @@ def short_digest(value: Any) -> str:
     return digest(value)[:12]
 
 
+def block_digest(block: Json) -> str:
+    if all(isinstance(value, str) for value in block.values()):
+        return _digest_of_fields(tuple(block.items()))
+    return short_digest(block)
+
+
+@lru_cache(8)
+def _digest_of_fields(fields: tuple[tuple[str, str], ...]) -> str:
+    """Every row of a table may hold the same file."""
+    return short_digest(dict(fields))
+
+
 def outline(request: Exchange, hides_prompt: bool = False) -> Json:
     """A request in brief: the prompt, and hashes of whatever could be large or could name a local path."""
     blocks = []
@@ -29,7 +42,7 @@ def outline(request: Exchange, hides_prompt: bool = False) -> Json:
         prompt = "#" + short_digest(prompt)
     brief: Json = {
         "prompt": prompt[:2000],
-        "attachments": [short_digest(block) for block in blocks[:-1]],
+        "attachments": [block_digest(block) for block in blocks[:-1]],
         "tool results": [short_digest(step) for step in request.input if step["type"] == "function_result"],
         "endpoint": request.endpoint,
     }

@@ -29,6 +29,8 @@ def difference_from_nearest(replay: Replay, draft: Exchange, private: bool) -> s
     for previous, request in held:
         own = wanted[bool(_HASH.fullmatch(str(request.get("prompt"))))]
         changed = _differences(draft, own, request)
+        if not changed and request.get("endpoint") != own.get("endpoint") and previous == draft.previous_id:
+            changed.append("the address, which counts for a local or scripted answer")
         if previous != draft.previous_id:
             changed.append(_conversation_before(replay, previous))
         candidates.append((len(changed), request.get("prompt") != own.get("prompt"), changed))

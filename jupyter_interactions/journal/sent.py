@@ -4,6 +4,7 @@ Each is noted as soon as it is known, and in the user's data folder. So neither 
 journal loses one.
 """
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,11 +35,20 @@ class SentLog:
         row = (id, endpoint, self._folder, owner.notebook, owner.chain, cell)
         self.database.write(("INSERT OR IGNORE INTO sent VALUES (?, ?, ?, ?, ?, ?)", row))
 
-    def of_this_folder(self) -> list[SentInteraction]:
-        sql = "SELECT remote, endpoint, notebook, chain, cell FROM sent WHERE folder = ?"
+    def places(self) -> list[tuple[Owner, str]]:
+        """The cells that have sent something, each with its notebook and chain."""
+        sql = "SELECT DISTINCT notebook, chain, cell FROM sent WHERE folder = ?"
+        return [
+            (Owner(notebook, chain), cell) for notebook, chain, cell in self.database.read(sql, self._folder)
+        ]
+
+    def sent_from(self, places: list[tuple[Owner, str]]) -> list[SentInteraction]:
+        sql = """SELECT remote, endpoint, notebook, chain, cell FROM sent WHERE folder = ? AND (notebook, chain, cell) IN
+            (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]') FROM json_each(?))"""
+        wanted = json.dumps([[owner.notebook, owner.chain, cell] for owner, cell in places])
         return [
             SentInteraction(id, endpoint, Owner(notebook, chain), cell)
-            for id, endpoint, notebook, chain, cell in self.database.read(sql, self._folder)
+            for id, endpoint, notebook, chain, cell in self.database.read(sql, self._folder, wanted)
         ]
 
     def drop(self, ids: set[str]) -> None:

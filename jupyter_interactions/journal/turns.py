@@ -55,14 +55,20 @@ class TurnTables:
             writes.append(
                 ("INSERT OR REPLACE INTO cells VALUES (?, ?, ?, ?)", (cell.cell, notebook, time.time(), run))
             )
+            writes.append(("DELETE FROM later_turns WHERE cell = ? AND notebook = ?", (cell.cell, notebook)))
         self.journal.database.write(*writes)
 
     def add_to_cell(self, notebook: str, turns: list[StoredTurn], last: StoredTurn) -> None:
-        """Store turns, and add the last to its cell's run."""
-        sql = """INSERT INTO cells VALUES (?1, ?2, ?3, json_object('turns', json_array(?4), 'undone', json_array()))
-            ON CONFLICT DO UPDATE SET used = ?3, data = json_insert(data, '$.turns[#]', ?4) WHERE NOT instr(data, ?4)"""
-        row = (last.cell, notebook, time.time(), last.id)
-        self.journal.database.write(*self._turn_writes(notebook, turns), (sql, row))
+        """Store turns, and add the last to its cell's run. That costs the same however many the run has."""
+        used = """INSERT INTO cells VALUES (?1, ?2, ?3, json_object('turns', json_array(), 'undone', json_array()))
+            ON CONFLICT DO UPDATE SET used = ?3"""
+        later = """INSERT INTO later_turns SELECT ?1, ?2, coalesce(max(place), 0) + 1, ?3 FROM later_turns
+            WHERE cell = ?1 AND notebook = ?2"""
+        self.journal.database.write(
+            *self._turn_writes(notebook, turns),
+            (used, (last.cell, notebook, time.time())),
+            (later, (last.cell, notebook, last.id)),
+        )
 
     def turn(self, id: str) -> Json | None:
         for (data,) in self.journal.database.read("SELECT data FROM turns WHERE id = ?", id):
@@ -143,7 +149,9 @@ class TurnTables:
         if not self.journal.database.path.exists():
             return
         writes: list[Statement] = []
-        for table in ("turns", "cells", "privacy", "changes", "holdings"):
+        sql = "DELETE FROM later_turns WHERE notebook = ? AND cell IN (SELECT cell FROM cells WHERE notebook = ?)"
+        writes.append((sql, (old, new)))
+        for table in ("turns", "cells", "later_turns", "privacy", "changes", "holdings"):
             writes.append((f"UPDATE OR IGNORE {table} SET notebook = ? WHERE notebook = ?", (new, old)))
             writes.append((f"DELETE FROM {table} WHERE notebook = ?", (old,)))
         owner_starts = [Owner.start_for(name) for name in (new, old)]
@@ -163,13 +171,12 @@ class TurnTables:
 
     def _cells(self, clause: str, *values: object) -> list[StoredCell]:
         rows = []
-        for notebook, cell, data in self.journal.database.read(
-            f"SELECT notebook, cell, data FROM cells {clause}", *values
-        ):
+        later = """SELECT json_group_array(json_array(place, turn)) FROM later_turns
+            WHERE cell = cells.cell AND notebook = cells.notebook"""
+        sql = f"SELECT notebook, cell, data, ({later}) FROM cells {clause}"
+        for notebook, cell, data, added in self.journal.database.read(sql, *values):
             run = json.loads(data)
-            rows.append(
-                StoredCell(
-                    notebook, cell, run["turns"], dict.fromkeys(run["undone"]) | run.get("undone_by", {})
-                )
-            )
+            turns = dict.fromkeys([*run["turns"], *(turn for _, turn in sorted(json.loads(added)))])
+            undone = dict.fromkeys(run["undone"]) | run.get("undone_by", {})
+            rows.append(StoredCell(notebook, cell, list(turns), undone))
         return rows

@@ -6,19 +6,19 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from ..api.models import MANAGED_AGENTS, facts_of
+from ..conversation.cells import CellInfo
 from ..errors import InputError
 from ..line import parse_line
 from ..options import is_comparison
 
 if TYPE_CHECKING:
-    from ..conversation.cells import CellInfo
     from ..views.messages import Output
 
 VERSION = 2
 NAME = "jupyter_interactions"
 """The comm's id and target, and our key in a request's metadata."""
 CONTROL = "jupyter_interactions_request"
-_MAGIC = re.compile(r"^[ \t]*(?:[^\n=%#]+=[ \t]*)?(%%?)(?:gemini|agent)\b[^\S\n]*(.*)", re.MULTILINE)
+_MAGIC = re.compile(r"^(?:[^\n=%#]+=)?[ \t]*(%%?)(?:gemini|agent)\b[^\S\n]*(.*)", re.MULTILINE)
 _OFF_THE_CHAIN = {"alone", "background", "map", "dry_run"}
 
 
@@ -82,31 +82,34 @@ class NotebookCells:
     """The page, as the extension sends it with each cell and each `sync`."""
 
     notebook: str
-    cells: list["CellInfo"]
+    cells: list[CellInfo]
     """Every code cell, from the top."""
     fresh: bool
 
     @classmethod
     def read(cls, data: Any) -> "NotebookCells | None":
         """None for another version, and for whatever a saved cell has under our key."""
-        from ..conversation.cells import CellInfo
-
         try:
             if data["version"] != VERSION:
                 return None
-            cells = [
-                CellInfo(str(id), _prompts(source), tuple(map(str, shown)), source)
-                for id, source, shown in data["cells"]
-            ]
+            cells = [_cell(id, source, *shown) for id, source, shown in data["cells"]]
             return cls(str(data["notebook"]), cells, bool(data.get("fresh")))
         except (KeyError, TypeError, ValueError):
             return None
 
-    def above(self, cell: str | None) -> list["CellInfo"] | None:
-        return next((self.cells[:n] for n, other in enumerate(self.cells) if other.id == cell), None)
+    def above(self, cell: str | None) -> list[CellInfo] | None:
+        ids = [other.id for other in self.cells]
+        if cell is None or cell not in ids:
+            return None
+        return self.cells[: ids.index(cell)]
 
 
-@lru_cache(4096)
+@lru_cache(8192)
+def _cell(id: object, source: str, *shown: object) -> CellInfo:
+    """Every request holds every cell, and few have changed."""
+    return CellInfo(str(id), _prompts(source), tuple(map(str, shown)), source)
+
+
 def _prompts(source: str) -> bool:
     """Whether a cell's first magic adds a turn to a chain."""
     if not (found := _MAGIC.search(source)):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..conversation.side_lines import begin_cell_in_this_task
+from ..imports import importing
 from ..lab.protocol import NAME, NotebookCells
 from ..live_page import PageLine
 from ..notebook_files import CARRIES_ANSWERS, holds
@@ -59,7 +60,8 @@ class CellTracker:
     @property
     def session(self) -> "Session":
         """Made at its first use, which keeps `%load_ext` quick."""
-        from ..session.session import Session
+        with importing():
+            from ..session.session import Session
 
         with self._lock:
             if self.started is None:

@@ -15,6 +15,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
+from ..imports import importing
 from ..line import merged, option_help, parse_line
 from ..options import Options
 from .cells import CellTracker
@@ -128,8 +129,9 @@ class InteractionMagics(Magics):
         run_key_command(self._cells.session, line)
 
     def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
-        from ..session.asking import ask, value_of
-        from ..views.output import say
+        with importing():
+            from ..session.asking import ask, value_of
+            from ..views.output import say
 
         session = self._cells.session
         options = replace(Options.of(given), expands_system=not given.get("raw"))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .cells import CellTracker
 
 # A line that runs one of our magics, perhaps in an assignment: the magic's name, and what follows it.
-_LINE = re.compile(r"\s*(?:[^\n=%]+=\s*)?%%?(gemini|agent|chain|jobs)\s(.*)")
+_LINE = re.compile(r"\s*+(?:[^\n=%]+=\s*)?%%?(gemini|agent|chain|jobs)\s(.*)")
 # A cell that is a prompt, after any comments.
 _CELL = re.compile(r"(?:\s*#.*\n)*\s*%%(?:gemini|agent)\s")
 # An unfinished `@name` or `@"a name` that ends at the cursor.
@@ -133,7 +133,7 @@ class Completer:
         elif option == "tools":
             values = [
                 *GOOGLE_TOOLS,
-                *Toolset(session, Options(), {}).own,
+                *Toolset(session, Options(), {}).own_tools.by_name,
                 *(f"mcp:{name}" for name in session.catalogue().configuration.servers),
             ]
         else:

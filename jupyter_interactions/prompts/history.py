@@ -9,7 +9,7 @@ from typing import Any
 
 _CELL_FILE = re.compile(r"ipykernel_\d+|<ipython-input")
 # A line that runs one of our magics, with or without an assignment before it.
-_PROMPTING = re.compile(r"^[ \t]*(?:[^\n=]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
+_PROMPTING = re.compile(r"^(?:[^\n=]+=)?[ \t]*%%?(?:gemini|agent|chain|jobs)\b", re.MULTILINE)
 _FRAMES_AT_EACH_END = 10
 _MOST_CHAINED = 3
 _INPUT_NAME = re.compile(r"_i{1,3}|_i\d+")

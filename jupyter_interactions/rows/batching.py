@@ -156,7 +156,9 @@ class _Batches:
                 except InputError as error:
                     runner.fail(self._hashes[key], str(error).splitlines()[0])
                     continue
-                input = await context.uploads.resolve(input, client, runner.state, inline=False, renew=False)
+                input = await context.uploads.resolve(
+                    input, client, runner.state, context.shared_files, inline=False, renew=False
+                )
                 line = mask(
                     json.dumps({"key": key, "request": batch_request(runner.spec.settings, input)})
                 ).encode()

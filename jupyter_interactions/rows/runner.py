@@ -156,6 +156,11 @@ class RowRunner:
         results = map(self.results.__getitem__, self.hashes)
         return [result if isinstance(result, str) else None for result in results]
 
+    @property
+    def unanswered(self) -> int:
+        """The waiting rows that have no stored answer, nor the start of one."""
+        return sum(hash not in self._stored for hash in self.waiting)
+
     def groups(self) -> list[list[str]]:
         """The waiting rows, as they go into requests."""
         hashes = list(self.waiting)
@@ -167,7 +172,7 @@ class RowRunner:
         self.tally.spend.merge(self._replayed)
         await self.record(context, self._stored)
 
-    async def ask_waiting(self, context: TurnContext, throttle: Throttle) -> None:
+    async def ask_waiting(self, context: TurnContext, throttle: Throttle, most_at_once: int) -> None:
         """An error that ends the run is raised once the requests that were sent have their answers."""
         groups = self.groups()
         logger.info("Rows: %d replayed, %d requests to make", self._replayed.requests, len(groups))
@@ -179,7 +184,9 @@ class RowRunner:
             for group in queue:
                 await self._ask(context, group)
 
-        workers = [asyncio.create_task(work()) for _ in range(min(throttle.concurrency, len(groups)))]
+        workers = [
+            asyncio.create_task(work()) for _ in range(min(throttle.concurrency, most_at_once, len(groups)))
+        ]
         try:
             await asyncio.gather(*workers)
         except InteractionsError as error:

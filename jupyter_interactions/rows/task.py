@@ -22,6 +22,7 @@ from .batching import ask_in_batches
 from .fields import ERROR
 from .gold import Gold
 from .runner import RowRunner
+from .shared_files import most_at_once, upload_shared
 from .table import Added, Rows
 
 PREVIEW_ROWS = 8
@@ -104,12 +105,14 @@ class TableTask:
         owner = Owner(context.replay.owner.notebook, ROWS)
         context = replace(context, replay=replace(context.replay, owner=owner, as_of=as_of))
         await runner.count_stored(context)
+        context = replace(context, shared_files=await upload_shared(context, runner))
         if self.options.tier == "batch":
             if runner.spec.fresh:  # a later kernel may collect them, and the cell then takes the latest
                 context.samples.hold(runner.requests.key, Held())
             await ask_in_batches(context, runner, part.likely_cost)
         else:
-            await runner.ask_waiting(replace(context, sender=StreamSender(), throttle=throttle), throttle)
+            context = replace(context, sender=StreamSender(), throttle=throttle)
+            await runner.ask_waiting(context, throttle, most_at_once(context, runner))
         if as_of is None or runner.spec.fresh:
             as_of = time.time() + 0.001  # an answer's time is rounded to this
         context.samples.hold(runner.requests.key, Held(as_of=as_of))

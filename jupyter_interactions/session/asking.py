@@ -16,14 +16,12 @@ from ..journal.ownership import ROWS
 from ..kernel_queue import Caller, tools_caller
 from ..options import Options
 from ..prompts.typed import code_blocks
-from ..rows.task import TableTask
 from ..turn.loop import Outcome, run_to_end
 from ..views.dry_run import dry_run_bundle
 from ..views.messages import OutputMetadata
 from ..views.output import show
 from ..views.result import Turn
 from .agent_names import MAIN_AGENT, find_agent
-from .launching import launch, present
 from .placing import place
 from .plan import Plan, make_plan, with_answer
 from .references import expand_system, failed_cell
@@ -107,6 +105,7 @@ class _CellTurn:
     def __init__(self, session: Session, plan: Plan, caller: Caller) -> None:
         _begin(session, plan)
         self.caller = caller
+        plan.state.listener = session.queue.listener(caller)
         self.view = session.frontend.view(plan.state, plan.options.quiet, session.saved.records)
         self._session = session
         self._plan = plan
@@ -193,6 +192,8 @@ def _without_waiting(session: Session, plan: Plan) -> Turn | Job | None:
         return _dry_run(session, plan)
     if not plan.options.background:
         return None
+    from .launching import launch, present
+
     _begin(session, plan)
     job = launch(session, plan)
     try:
@@ -218,8 +219,7 @@ def _begin(session: Session, plan: Plan) -> None:
     """From here on, requests and tools may read what the plan names, and the same rows are a repetition."""
     for name in plan.state.variables:
         session.samples.hold(variable_mark(name), Held())
-    if isinstance(plan.task, TableTask):
-        session.cell_run.tables.update(part.table_hash for part in plan.task.parts)
+    session.cell_run.tables.update(plan.tables)
     if session.frontend.saves_outputs and not (plan.options.quiet or plan.node.restrictions):
         chain = ROWS if plan.options.has("map") else plan.node.chain
         plan.state.carried = Carried(chain, is_recorded=session.recording is not None)

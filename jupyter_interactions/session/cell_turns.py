@@ -108,14 +108,14 @@ class CellTask(PromptTask):
 
 def cell_task(toolset: Toolset, task: PromptTask, prompt: str, state: TurnState) -> CellTask:
     state.asked_as = digest(toolset.session.tree.cell.source.strip(), prompt)
-    toolset.cell_tools.prompt = digest(prompt)
+    toolset.own_tools.cell_tools.prompt = digest(prompt)
     if page := toolset.session.page:
-        toolset.cell_tools.code_cells_on_page = {cell.id for cell in page.cells}
+        toolset.own_tools.cell_tools.code_cells_on_page = {cell.id for cell in page.cells}
     earlier = None
     if not task.spec.fresh:
-        earlier = _turn_that_left_cells(toolset.session, toolset.notebook, state.asked_as)
+        earlier = _turn_that_left_cells(toolset.session, toolset.own_tools.notebook, state.asked_as)
     return CellTask(
-        task.spec, task.input, task.answerer, toolset.cell_tools, toolset.toolbox.functions, earlier
+        task.spec, task.input, task.answerer, toolset.own_tools.cell_tools, toolset.toolbox.functions, earlier
     )
 
 

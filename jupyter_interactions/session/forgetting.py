@@ -40,10 +40,12 @@ class Forgetting:
     async def run(self, chains_in_use: list[str]) -> list[str]:
         """Gives the lines of a report."""
         replay, contents = self.context.replay, self.contents
-        strays = contents.strays + replay.sent.of_this_folder()
+        senders = replay.sent.places()
+        strays = [stray for stray in contents.strays if self._is_wanted(stray.owner, stray.cell)]
+        strays += replay.sent.sent_from([place for place in senders if self._is_wanted(*place)])
         places: set[tuple[Owner, str | None]] = {(turn.owner, turn.cell) for turn in contents.turns}
-        places |= {(stray.owner, stray.cell) for stray in strays}
-        places |= {(exchange.owner, None) for exchange in contents.exchanges.values()}
+        places |= {*senders, *((stray.owner, stray.cell) for stray in contents.strays)}
+        places |= {(owner, None) for owner in contents.owners}
         places |= {(owner, None) for _, owner in contents.received}
         self._check_name(
             {owner.chain for owner, cell in places if self.owns(owner.notebook, cell)}, chains_in_use
@@ -119,7 +121,7 @@ class Forgetting:
 
     def _choose(self) -> tuple[list[ListedTurn], set[str], set[str]]:
         """The turns to delete, their exchanges, and the exchanges that other turns need."""
-        exchanges = self.contents.exchanges
+        contents = self.contents
         turns: list[ListedTurn] = []
         others: dict[Owner, list[ListedTurn]] = defaultdict(list)
         for turn in self.contents.turns:
@@ -127,14 +129,14 @@ class Forgetting:
                 turns.append(turn)
             else:
                 others[turn.owner].append(turn)
-        ours = {id for id, exchange in exchanges.items() if self._is_wanted(exchange.owner, None)}
-        ours.update(id for turn in turns for id in turn.exchanges if id in exchanges)
+        ours = contents.exchanges_of([owner for owner in contents.owners if self._is_wanted(owner, None)])
+        ours.update(id for turn in turns for id in turn.exchanges if contents.exchange(id))
         needed: set[str] = set()
         for owner, theirs in others.items():
             used = self._history(theirs)
             if used & ours and self._is_deleted(owner.notebook):  # a deleted copy's turns go with ours
                 turns += theirs
-                ours |= {id for id in used if exchanges[id].owner == owner}
+                ours |= used & contents.exchanges_of([owner])
             else:
                 needed |= used
         return turns, ours, needed
@@ -144,24 +146,20 @@ class Forgetting:
         found: set[str] = set()
         for turn in turns:
             for id in [turn.tip, *turn.exchanges]:
-                while id and id in self.contents.exchanges and id not in found:
+                while id and id not in found and (exchange := self.contents.exchange(id)):
                     found.add(id)
-                    id = self.contents.exchanges[id].previous
+                    id = exchange.previous
         return found
 
     def _on_server(self, doomed: set[str], strays: list[SentInteraction]) -> dict[str, str]:
         """The interactions to delete, each with its endpoint."""
-        found: dict[str, str] = {}
+        exchanges = filter(None, map(self.contents.exchange, doomed))
+        found = {
+            exchange.interaction_id: exchange.endpoint for exchange in exchanges if exchange.interaction_id
+        }
         kept = {id for _, pending in self.contents.pending for id in pending.interaction_ids}
-        for id, exchange in self.contents.exchanges.items():
-            if exchange.interaction_id and id in doomed:
-                found[exchange.interaction_id] = exchange.endpoint
-            elif exchange.interaction_id:
-                kept.add(exchange.interaction_id)
-        for stray in strays:
-            if self._is_wanted(stray.owner, stray.cell) and stray.id not in kept:
-                found[stray.id] = stray.endpoint
-        return found
+        kept |= self.contents.named_by_others([stray.id for stray in strays], doomed)
+        return found | {stray.id: stray.endpoint for stray in strays if stray.id not in kept}
 
     def _delete_stored(
         self,
@@ -184,10 +182,8 @@ class Forgetting:
         replay, contents = self.context.replay, self.contents
         unfinished = sum(self._is_wanted(owner, pending.cell) for owner, pending in contents.pending)
         rows = Owner(replay.owner.notebook, ROWS)
-        has_rows = any(
-            exchange.owner == rows and id not in doomed for id, exchange in contents.exchanges.items()
-        )
-        had_sandbox = any(contents.exchanges[id].has_sandbox for id in doomed)
+        has_rows = self.chain != ROWS and rows in contents.owners
+        had_sandbox = any(exchange and exchange.has_sandbox for exchange in map(contents.exchange, doomed))
         remarks = {
             "Not deleted from the journal: it cannot be written.": not cleaned,
             f"Kept: {plural(shared, 'request')} that another chain or notebook also uses.": shared,

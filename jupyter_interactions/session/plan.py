@@ -27,11 +27,9 @@ from ..turn.state import TurnState
 from ..turn.task import PromptTask, Task
 from ..turn.tool import CELL_TOOLS
 from ..views.variants import variant_name
-from .cell_turns import cell_task
 from .fields import with_fields
 from .placing import Placement, chosen_model
 from .references import as_checked_before, attached_fingerprints, expand_prompt, prompt_names
-from .rows import TablePlanner
 from .session import Session
 from .specs import base_spec
 from .speech import check_speakable
@@ -53,6 +51,8 @@ class Plan:
     """Those that become readable when it runs."""
     variants: Sequence["Plan"] = ()
     """Those of a comparison's answers."""
+    tables: Sequence[str] = ()
+    """The hash of each of its runs over rows."""
 
     def is_stored(self, replay: Replay) -> bool:
         """Whether its first request would replay."""
@@ -85,7 +85,7 @@ def make_plan(
 def _new_state(session: Session, placement: Placement) -> TurnState:
     node = placement.node
     model = chosen_model(session.settings, placement.variant.options, node)
-    state = TurnState(model, private=node.private, listener=session.queue.listener())
+    state = TurnState(model, private=node.private)
     if placement.notice:
         state.note(placement.notice)
     if node.chain != MAIN:
@@ -101,13 +101,16 @@ def _node_of_whole(placements: list[Placement]) -> Node:
 def _table_plan(
     session: Session, placements: list[Placement], options: Options, names: Mapping[str, Any]
 ) -> Plan:
+    from .rows import TablePlanner  # late: it loads the table library
+
     state = _new_state(session, placements[0])
     files: dict[str, Path] = {}
     planner = TablePlanner(session, options, names, state, files)
     task = planner.task(placements)
     state.format = planner.toolsets[0].format
     folders = {folder for toolset in planner.toolsets for folder in toolset.skill_folders()}
-    return Plan(options, _node_of_whole(placements), task, state, files, folders)
+    tables = [part.table_hash for part in task.parts]
+    return Plan(options, _node_of_whole(placements), task, state, files, folders, tables=tables)
 
 
 def _comparison_plan(
@@ -221,8 +224,10 @@ def _model_task(
     if session.frontend.kind == "headless":
         step = as_checked_before(session.replay(node.chain), node.before, step, state)
     if "read_notebook" in spec.own_tools:
-        toolset.cell_tools.history = [earlier.prompt for earlier in node.ancestors()]
+        toolset.own_tools.cell_tools.history = [earlier.prompt for earlier in node.ancestors()]
     if CELL_TOOLS & spec.own_tools:
+        from .cell_turns import cell_task
+
         return cell_task(toolset, PromptTask(spec, [step], answerer), prompt, state)
     return PromptTask(spec, [step], answerer)
 

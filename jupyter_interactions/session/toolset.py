@@ -2,67 +2,35 @@
 
 import builtins
 import typing
-from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..agents import instructions
 from ..agents.catalogue import Catalogue
 from ..agents.definitions import Skill, Subagent
-from ..agents.direct import SubagentAnswerer
-from ..agents.grants import ALL, NOTEBOOK, Grant
-from ..agents.instructions import project_section
-from ..agents.manual import get_internal_docs
-from ..agents.skills import SkillTools, bundled_files, folder_of, skill_text
-from ..agents.subagents import Subagents
+from ..agents.grants import NOTEBOOK, Grant
+from ..agents.skills import bundled_files, folder_of, skill_text
 from ..errors import InputError, did_you_mean
 from ..options import AnswerFormat, Options
 from ..prompts import typed
 from ..prompts.expand import Expansion
 from ..steps import Json, clip
-from ..tools.cells import CellTools
-from ..tools.functions import function_tool, own_tool
-from ..tools.kernel import KernelTools
+from ..tools.functions import function_tool
 from ..tools.mcp import McpServer
-from ..tools.questions import QuestionTools
-from ..tools.reading import ReadingTools
-from ..tools.shell import ShellTools
 from ..tools.toolbox import GOOGLE_TOOLS, ModelAnswerer, StartTools, Toolbox
-from ..tools.web import WebTools
 from ..tools.workspace import Workspace
-from ..tools.writing import WritingTools
 from ..turn.loop import Answerer
 from ..turn.spec import Parser, RequestSpec
 from ..turn.state import TurnState
-from ..turn.tool import OnReplay, Tool
 from .agent_names import MAIN_AGENT
 from .fields import with_fields
-from .notebook import RunningNotebook
 from .session import Session
 
-_IN_ORDER = ("run_python", *NOTEBOOK, "write_file", "replace", "run_shell_command")
-_ON_REPLAY: dict[str, OnReplay] = {
-    "list_variables": "look-up",
-    "list_directory": "look-up",
-    "glob": "look-up",
-    "grep_search": "look-up",
-    "ask_user": "look-up",
-    "inspect_variable": "read",
-    "read_file": "read",
-    "read_many_files": "read",
-    "run_shell_command": "act",
-    "read_notebook": "read",
-    "run_python": "own rule",
-    "add_cell": "own rule",
-    "edit_cell": "own rule",
-    "write_file": "own rule",
-    "replace": "own rule",
-    "google_web_search": "run again",  # each is a turn of its own, which replays
-    "web_fetch": "run again",
-}
+if TYPE_CHECKING:
+    from .own_tools import OwnTools
 
 
 def evaluate(flag: str, given: Any, names: Mapping[str, Any], also: tuple[str, ...] = ()) -> Any:
@@ -97,63 +65,14 @@ class Toolset:
         return catalogue
 
     @cached_property
-    def subagents(self) -> Subagents:
-        session = self.session
-        project = cache(lambda: project_section(self.workspace, session.folder, self.catalogue))
-        return Subagents(self.catalogue, self.own, session.mcp, session.approvals, project)
-
-    @cached_property
     def workspace(self) -> Workspace:
         return self.session.workspace()
 
     @cached_property
-    def notebook(self) -> RunningNotebook:
-        return RunningNotebook(self.session)
+    def own_tools(self) -> "OwnTools":
+        from .own_tools import OwnTools  # late: a plain prompt needs none of them
 
-    @cached_property
-    def kernel_tools(self) -> KernelTools:
-        session = self.session
-        namespace: Any = self.names
-        if session.shell:
-            namespace = session.shell.user_ns
-        elif isinstance(self.names, ChainMap):
-            namespace = self.names.maps[-1]
-        return KernelTools(session.shell, namespace, session.approvals, session.kept.code_runs)
-
-    @cached_property
-    def cell_tools(self) -> CellTools:
-        """A job, a row or a variant has no place on the page for its cells."""
-        page = self.notebook.page
-        if self.options.background or self.options.is_variant or self.options.has("map"):
-            page = None
-        return CellTools(self.notebook.read, page, self.kernel_tools, self.session.approvals, _safe_markdown)
-
-    @cached_property
-    def own(self) -> dict[str, Callable[[], Tool]]:
-        """Our tools by name, each made when it is wanted."""
-        approvals, workspace = self.session.approvals, self.workspace
-        holders = (
-            self.kernel_tools,
-            self.cell_tools,
-            *(kind(workspace, approvals) for kind in (ReadingTools, WritingTools, ShellTools)),
-            WebTools(approvals),
-            QuestionTools(),
-        )
-        methods = {
-            name: getattr(holder, name)
-            for holder in holders
-            for name in (*ALL, *NOTEBOOK)
-            if hasattr(holder, name)
-        }
-        return {
-            name: partial(own_tool, method, sequential=name in _IN_ORDER, on_replay=_ON_REPLAY[name])
-            for name, method in methods.items()
-        } | {
-            "activate_skill": lambda: own_tool(
-                SkillTools(workspace, self.catalogue).activate_skill, sequential=True
-            ),
-            "get_internal_docs": lambda: own_tool(get_internal_docs, on_replay="look-up"),
-        }
+        return OwnTools(self.session, self.options, self.names, self.workspace, lambda: self.catalogue)
 
     @cached_property
     def schema(self) -> Any:
@@ -179,7 +98,7 @@ class Toolset:
             spec = self._for_subagent(spec, agent, mentioned)
             if self.options.model:  # `-m` wins over the file
                 agent = replace(agent, model="inherit")
-            return spec, SubagentAnswerer(self.subagents, agent, self.toolbox), notes
+            return spec, self.own_tools.answerer(agent, self.toolbox), notes
         if self.options.agent == MAIN_AGENT:
             spec = self._for_main_agent(spec, state)
         if mentioned:
@@ -202,12 +121,12 @@ class Toolset:
                 self.toolbox.add_google(wanted)
             elif wanted.startswith("mcp:"):
                 servers.append(
-                    partial(self.subagents.server_tools, self._server(wanted.removeprefix("mcp:")))
+                    partial(self.own_tools.subagents.server_tools, self._server(wanted.removeprefix("mcp:")))
                 )
-            elif wanted in self.own:
+            elif wanted in self.own_tools.by_name:
                 if not self.catalogue.configuration.limits.allows_tool(wanted):
                     raise _excluded(wanted, "tools.core or tools.exclude")
-                self.toolbox.add(self.own[wanted]())
+                self.toolbox.add(self.own_tools.by_name[wanted]())
             else:
                 self._add_function(wanted)
         self.toolbox = self.toolbox.after(*servers)
@@ -251,7 +170,7 @@ class Toolset:
         return configuration.servers[name]
 
     def _add_function(self, wanted: Any) -> None:
-        function = evaluate("--tool", wanted, self.names, (*GOOGLE_TOOLS, *self.own))
+        function = evaluate("--tool", wanted, self.names, (*GOOGLE_TOOLS, *self.own_tools.by_name))
         if not callable(function):
             raise InputError(
                 f"--tool {clip(str(wanted), 40)} is not a function.\nTo send a variable, write @name."
@@ -267,8 +186,7 @@ class Toolset:
         if not has_files or "read_file" in self.toolbox.functions:
             return
         if self.catalogue.configuration.limits.allows_tool("read_file"):
-            reader = ReadingTools(replace(self.workspace, skills_only=True), self.session.approvals)
-            self.toolbox.add(own_tool(reader.read_file, on_replay="read"))
+            self.toolbox.add(self.own_tools.skill_reader())
 
     def _add_mentioned(self, names: list[str]) -> str:
         """Let the model invoke the subagents that the prompt names. Gives the note that tells it to."""
@@ -279,11 +197,11 @@ class Toolset:
                     f"@{name} is a managed agent, which runs as a job of its own.\nWrite: %agent @{name} TASK"
                 )
         if "invoke_agent" not in self.toolbox.functions:
-            self.toolbox.add(self.subagents.invoker({name: known[name] for name in names}))
+            self.toolbox.add(self.own_tools.subagents.invoker({name: known[name] for name in names}))
         return instructions.listing(instructions.MENTIONED, (known[name] for name in names))
 
     def _for_main_agent(self, spec: RequestSpec, state: TurnState) -> RequestSpec:
-        subagents, catalogue = self.subagents, self.catalogue
+        subagents, catalogue = self.own_tools.subagents, self.catalogue
         tools, agents = subagents.granted(Grant(("*", *NOTEBOOK)), spec), []
         if catalogue.agents and catalogue.configuration.limits.allows_tool("invoke_agent"):
             tools.append(subagents.invoker(catalogue.agents))
@@ -311,17 +229,11 @@ class Toolset:
             raise InputError(
                 f"@{agent.name} is a remote agent, and takes no schema, format or tools.\nRemove them."
             )
-        self.subagents.project()  # read on the kernel's thread, and checks the settings
+        self.own_tools.subagents.project()  # read on the kernel's thread, and checks the settings
         if "read_file" not in agent.grant.own:
             self._add_skill_reader()
         settings = spec.settings | {"system_instruction": self.options.system}
         return replace(spec, settings={name: value for name, value in settings.items() if value})
-
-
-def _safe_markdown(source: str) -> str:
-    from ..views.markdown import for_file  # late: it loads the Markdown parser
-
-    return for_file(source)
 
 
 def _excluded(tool: str, keys: str) -> InputError:

@@ -49,6 +49,8 @@ class WarmUp:
             from ..views.turn_views import preload
 
             session = self._session()
+            from . import asking, own_tools  # noqa: F401
+
             preload()
             endpoint = Endpoint.choose(session.settings, session.settings.model)
             if session.settings.offline or (

@@ -53,11 +53,19 @@ class Reservation:
     trusted: bool = False
     decision: "asyncio.Future[None] | None" = field(default=None, repr=False)
 
-    @property
-    def amount(self) -> float:
-        if self.trusted:
-            return self.least + max(self.seen.highest, self.longest_output())
-        return max(self.worst, self.least + self.seen.highest)
+
+def _total(requests: list[Reservation]) -> float:
+    """What they hold. Those that share their `seen` have one model and limit, and so one longest output."""
+    total, beyond_input = 0.0, dict[int, float]()
+    for request in requests:
+        seen = request.seen
+        if not request.trusted:
+            total += max(request.worst, request.least + seen.highest)
+            continue
+        if id(seen) not in beyond_input:
+            beyond_input[id(seen)] = max(seen.highest, request.longest_output())
+        total += request.least + beyond_input[id(seen)]
+    return total
 
 
 class Budget:
@@ -136,7 +144,7 @@ class Budget:
             awaited, committed = self._running, spent
         else:  # an agent may run for an hour, so its usual cost counts as spent, and nothing waits for it
             awaited, committed = self._running - agents, spent + held
-        if committed + sum(other.amount for other in awaited) + request.amount < limit:
+        if committed + _total([*awaited, request]) < limit:
             return True
         if spent + held + request.least >= limit:
             # The error ends the cell, so it waits for the cell's other requests, which are paid for.

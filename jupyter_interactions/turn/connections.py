@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..api.endpoint import Endpoint
 from ..api.keys import COLAB_SECRET, check_key, find_key, is_colab, missing_key
+from ..imports import importing
 from ..kernel_queue import Caller
 from ..masking import KEY_NAMES
 
@@ -57,6 +58,11 @@ class Connections:
         else:
             self._keyed = {}
 
+    @property
+    def has_client(self) -> bool:
+        """Whether the SDK is loaded, which takes a second."""
+        return bool(self._clients)
+
     async def connect(self, endpoint: Endpoint, caller: Caller) -> "Client":
         if not endpoint.embedded and is_colab() and endpoint not in self._keyed:
             await caller.call(
@@ -93,10 +99,11 @@ class Connections:
             server.close()
 
     def _client(self, url: str, key: str | None, *, vertex: bool) -> "Client":
-        from ..api.client import Client
-
         if (url, key, vertex) not in self._clients:
-            self._clients.setdefault((url, key, vertex), Client(url, key, vertex=vertex))
+            with importing():
+                from ..api.client import Client
+
+                self._clients.setdefault((url, key, vertex), Client(url, key, vertex=vertex))
         return self._clients[url, key, vertex]
 
     def _start(self, endpoint: Endpoint, source: str) -> Embedded:

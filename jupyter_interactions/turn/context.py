@@ -22,7 +22,7 @@ from .estimates import Estimator
 from .samples import Samples
 from .spec import Parser, RequestSpec
 from .state import TurnState
-from .uploads import Uploads
+from .uploads import SharedFiles, Uploads
 
 if TYPE_CHECKING:
     from ..api.client import Client
@@ -79,6 +79,7 @@ class TurnContext:
     asking: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Questions from parallel calls queue here."""
     throttle: Throttle | None = None
+    shared_files: SharedFiles = field(default_factory=dict)
     is_delegated: bool = False
     """Whether a model asked for this work, and not the user. Cells may then share its answers."""
 

@@ -3,11 +3,13 @@
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..scoring.scores import Scores
 from ..steps import Json
 from .costs import Spend
+
+if TYPE_CHECKING:
+    from ..scoring.scores import Scores
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Tally:
 class Scored:
     """The scores for one `--gold`."""
 
-    scores: Scores
+    scores: "Scores"
     examples: list[list[list[Any]]]
     """For each run, its first disagreements: the row, the label and the answer."""
 

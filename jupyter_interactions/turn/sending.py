@@ -83,6 +83,9 @@ class ModelRequest:
         self, on_wait: Callable[[str], None], *, is_running: bool = False
     ) -> AsyncIterator[None]:
         """Reserve its cost, and afterwards learn from it. A request that `is_running` already does not wait."""
+        self.state.root.is_connecting = not (
+            self.context.connections.has_client or self.spec.endpoint.embedded
+        )
         self.state.begin()
         if self.spec.endpoint.embedded:
             yield
@@ -100,7 +103,7 @@ class ModelRequest:
         self.state.answer = accumulator.steps
         try:
             client = await self.context.client(self.spec.endpoint)
-            started = time.monotonic()
+            started, self.state.root.is_connecting = time.monotonic(), False
             await self._continue_to_end(client, await first(client), post)
             draft.steps, draft.status = accumulator.steps, _final_status(accumulator)
             if self._interaction_ids:
@@ -211,9 +214,9 @@ class ModelRequest:
             await post(client, body | {"continuation_token": token})
 
     async def _send_route(self, client: "Client", route: Route, post: Post, renew: bool = False) -> Json:
-        inline = self.spec.private or self.spec.endpoint.kind == "vertex"
+        inline, shared = not self.spec.may_upload, self.context.shared_files
         steps = await self.context.uploads.resolve(
-            route.fields["input"], client, self.state, inline=inline, renew=renew
+            route.fields["input"], client, self.state, shared, inline=inline, renew=renew
         )
         body = self._body(route.fields | {"input": steps})
         parent = body.get("previous_interaction_id")
@@ -223,7 +226,7 @@ class ModelRequest:
         try:
             await post(client, body)
         except ServiceError as error:
-            if error.kind != "denied" or inline or renew or not large_blocks(route.fields["input"]):
+            if error.kind != "denied" or inline or renew or not large_blocks(route.fields["input"], shared):
                 raise
             return await self._send_route(
                 client, route, post, renew=True

@@ -55,6 +55,10 @@ class RequestSpec:
         return "agent" in self.settings
 
     @property
+    def may_upload(self) -> bool:
+        return not (self.private or self.endpoint.kind == "vertex")
+
+    @property
     def tier(self) -> str | None:
         return self.settings.get("service_tier")
 

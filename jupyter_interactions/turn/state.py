@@ -92,6 +92,8 @@ class TurnState:
     """Why nothing is happening, and the monotonic time at which that ends, or 0."""
     live: bool = False
     """Whether anything slow has begun. A replay never sets it, and so needs no widget."""
+    is_connecting: bool = False
+    """Whether the SDK is being loaded for it. Its view then loads nothing, so that the request goes first."""
     version: int = 0
     started: float = field(default_factory=time.monotonic)
     ended: float | None = None

@@ -2,11 +2,14 @@
 
 import asyncio
 import base64
+import hashlib
+import io
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
+from ..errors import InputError, ServiceError
 from ..journal.exchanges import Journal
 from ..journal.large_files import LargeFiles
 from ..steps import Json, StepDict, size_label
@@ -19,11 +22,15 @@ LARGEST_REQUEST = 70_000_000
 """Bytes of inline data. As base64, this nearly fills the service's 100 MB."""
 
 
-def large_blocks(steps: list[StepDict]) -> list[Json]:
+SharedFiles = Mapping[int, Json]
+"""For each inline block that is uploaded in place of being sent with every row, by its `id`: the same with its hash."""
+
+
+def large_blocks(steps: list[StepDict], shared: SharedFiles) -> list[Json]:
     blocks: list[Json] = []
     for step in steps:
         if step["type"] == "user_input":
-            blocks += [block for block in step["content"] if "sha256" in block]
+            blocks += [block for block in step["content"] if "sha256" in block or id(block) in shared]
     return blocks
 
 
@@ -36,14 +43,35 @@ class Uploads:
         self._files = LargeFiles(journal)
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    async def share(self, blocks: list[Json], client: "Client", state: TurnState) -> SharedFiles:
+        """Upload these inline blocks. Where that fails, as at a gateway that takes no uploads, they stay inline."""
+        shared = {}
+        for block in blocks:
+            data = base64.b64decode(block["data"])
+            named = block | {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+            try:
+                await self._address(named, client, state, renew=False)
+            except ServiceError:
+                state.wait("")
+                break
+            shared[id(block)] = named
+        return shared
+
     async def resolve(
-        self, steps: list[StepDict], client: "Client", state: TurnState, *, inline: bool, renew: bool
+        self,
+        steps: list[StepDict],
+        client: "Client",
+        state: TurnState,
+        shared: SharedFiles,
+        *,
+        inline: bool,
+        renew: bool,
     ) -> list[StepDict]:
         """The steps as they are sent. `renew` uploads the files again."""
-        blocks = large_blocks(steps)
+        blocks = large_blocks(steps, shared)
         if not blocks:
             return steps
-        size = sum(block["size"] for block in blocks)
+        size = sum(block.get("size", 0) for block in blocks)
         if inline and size > LARGEST_REQUEST:
             raise InputError(
                 f"This conversation's files take {size_label(size)}. Under --no-store and on Vertex they are never "
@@ -56,7 +84,9 @@ class Uploads:
                 path = await self._copy(block)
                 sent[id(block)]["data"] = base64.b64encode(path.read_bytes()).decode()
             else:
-                sent[id(block)]["uri"] = await self._address(block, client, state, renew)
+                sent[id(block)]["uri"] = await self._address(
+                    shared.get(id(block), block), client, state, renew
+                )
         resolved = []
         for step in steps:
             if step["type"] == "user_input":
@@ -70,7 +100,12 @@ class Uploads:
             uri = self._files.address(hash, client.account)
             if uri is None or renew:
                 state.wait(f"Uploading {size_label(block['size'])}")
-                uri = await client.upload(await self._copy(block), block["mime_type"])
+                file = (
+                    io.BytesIO(base64.b64decode(block["data"]))
+                    if "data" in block
+                    else await self._copy(block)
+                )
+                uri = await client.upload(file, block["mime_type"])
                 state.wait("")
                 self._files.save_address(hash, client.account, uri)
             return uri

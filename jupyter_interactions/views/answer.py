@@ -2,64 +2,19 @@
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 from ..steps import Json, parse_json, plural
 from ..turn.citations import MARK, Sources
 from ..turn.state import TurnState
 from . import markup, media
-from .markdown import block_starts, neutralise, normalise
+from .markdown import neutralise
 from .progress import outcome_bundle
+from .segments import Chunk, Segmenter
 
-CHUNK = 500
-SEGMENT = 2600
-"""About as much as a browser can typeset between two frames."""
-EVEN_SEGMENTS = 34
-GROWTH = 1.8
-"""Later segments grow, since JupyterLab hides a cell's outputs after the fiftieth."""
 TABLE_ROWS = 50
 MOST_CHARTS = 12
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]+\]: ", re.MULTILINE)
-
-
-@dataclass
-class _Segmenter:
-    """Cuts one growing text. Finished blocks are parsed once, as chunks. A segment is the chunks of one output."""
-
-    chunks: list[str] = field(default_factory=list)
-
-    def segments(self, text: str) -> list[tuple[str, ...]]:
-        if len(text) <= SEGMENT:
-            return [(text,)]
-        tail = self._seal_chunks(normalise(text))
-        segments: list[list[str]] = [[]]
-        size = 0
-        for chunk in (*self.chunks, tail):
-            if size >= _segment_size(len(segments)):
-                segments.append([])
-                size = 0
-            segments[-1].append(chunk)
-            size += len(chunk)
-        return [tuple(segment) for segment in segments]
-
-    def _seal_chunks(self, text: str) -> str:
-        """Adds the newly finished blocks to the chunks, and gives the text that is left."""
-        if not text.startswith("".join(self.chunks)):  # citations have arrived
-            self.chunks.clear()
-        tail = text[sum(map(len, self.chunks)) :]
-        if len(tail) <= CHUNK:
-            return tail
-        start = 0
-        for offset in block_starts(tail)[:-1]:
-            if offset - start >= CHUNK:
-                self.chunks.append(tail[start:offset])
-                start = offset
-        return tail[start:]
-
-
-def _segment_size(number: int) -> float:
-    return SEGMENT * GROWTH ** max(0, number - EVEN_SEGMENTS)
 
 
 class Answer:
@@ -67,7 +22,7 @@ class Answer:
 
     def __init__(self, state: TurnState) -> None:
         self._state = state
-        self._segmenters: dict[int, _Segmenter] = {}
+        self._segmenters: dict[int, Segmenter] = {}
         self._made: dict[object, Json] = {}
         self.sources = Sources()
 
@@ -101,15 +56,15 @@ class Answer:
             for segment in self._segments(number, part):
                 for chunk in segment:
                     made[chunk] = self._made.get(chunk) or _prose(chunk, urls)
-                made[segment] = self._made.get(segment) or _join_prose([made[chunk] for chunk in segment])
+                made[segment] = self._made.get(segment) or _join_prose(segment, made)
                 bundles.append(made[segment])
         self._made = made
         return bundles
 
-    def _segments(self, number: int, text: str) -> list[tuple[str, ...]]:
+    def _segments(self, number: int, text: str) -> list[tuple[Chunk, ...]]:
         if self._state.ended and _DEFINITION.search(text):  # a link's definition may be anywhere
-            return [(text,)]
-        return self._segmenters.setdefault(number, _Segmenter()).segments(text)
+            return [(Chunk(text),)]
+        return self._segmenters.setdefault(number, Segmenter()).segments(text)
 
     def _formatted(self) -> Json:
         state = self._state
@@ -160,15 +115,21 @@ def _table_bundle(items: list[Json]) -> Json:
     return {"text/markdown": bundle["text/html"], "text/plain": bundle["text/plain"]}
 
 
-def _prose(source: str, urls: list[str | None]) -> Json:
-    markdown = neutralise(source.encode(errors="replace").decode(), urls)
+def _prose(chunk: Chunk, urls: list[str | None]) -> Json:
+    source, header = chunk
+    markdown = neutralise(((header or "") + source).encode(errors="replace").decode(), urls)
+    if header:
+        markdown = "".join(markdown.split("\n", 2)[2:])
     if urls:
         source = MARK.sub(r"[\1]", source)
     return {"text/markdown": markdown, "text/plain": markup.plain(source)}
 
 
-def _join_prose(chunks: list[Json]) -> Json:
+def _join_prose(chunks: tuple[Chunk, ...], made: dict[object, Json]) -> Json:
+    gaps = ["", *("\n\n" if chunk.header is None else "\n" for chunk in chunks[1:])]
     return {
-        "text/markdown": "\n\n".join(chunk["text/markdown"] for chunk in chunks),
-        "text/plain": "".join(chunk["text/plain"] for chunk in chunks),
+        "text/markdown": "".join(
+            gap + made[chunk]["text/markdown"] for gap, chunk in zip(gaps, chunks, strict=True)
+        ),
+        "text/plain": "".join(made[chunk]["text/plain"] for chunk in chunks),
     }

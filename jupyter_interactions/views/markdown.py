@@ -72,14 +72,24 @@ def normalise(source: str) -> str:
     return "\n".join((source + ".").splitlines())[:-1]
 
 
-def block_starts(source: str) -> list[int]:
-    """Offsets at which normalised Markdown can be cut: never inside a fence, list, table or formula."""
-    line_starts = [0] + [found.end() for found in re.finditer("\n", source)]
-    starts = []
+def cuts_in(source: str) -> list[tuple[int, str | None]]:
+    """Offsets at which normalised Markdown can be cut: never inside a fence or formula.
+
+    One between a table's rows comes with the table's first two lines, and one between a list's items with empty text.
+    """
+    line_starts = [0, *(found.end() for found in re.finditer("\n", source)), len(source)]
+    cuts: list[tuple[int, str | None]] = []
+    header = ""
     for token in _parser(inline=False).parse(source):
-        if token.level == 0 and token.map:
-            starts.append(line_starts[token.map[0]])
-    return starts
+        if not token.map:
+            continue
+        offset = line_starts[token.map[0]]
+        if token.level == 0:
+            header = source[offset : line_starts[token.map[0] + 2]] if token.type == "table_open" else ""
+            cuts.append((offset, None))
+        elif (token.type, token.level) in (("tr_open", 2), ("list_item_open", 1)) and offset > cuts[-1][0]:
+            cuts.append((offset, header))
+    return cuts
 
 
 def neutralise(source: str, sources: Sequence[str | None] = ()) -> str:
@@ -101,7 +111,7 @@ def footnote(label: str, source: Citation) -> str:
 
 def _tree(source: str) -> SyntaxTreeNode:
     tokens = _parser().parse(source)
-    if (mended := _with_bars_escaped(source, tokens)) != source:
+    if "|" in source and (mended := _with_bars_escaped(source, tokens)) != source:
         tokens = _parser().parse(mended)
     for token in tokens:
         if token.children:

@@ -6,7 +6,6 @@ from ..turn.progress import Progress
 from ..turn.state import TurnState
 from . import markup
 from .messages import OutputMetadata
-from .scores import score_bundle
 
 RED = "#d9534f"
 
@@ -63,6 +62,8 @@ def rows_metadata(state: TurnState) -> OutputMetadata:
 
 
 def outcome_bundle(state: TurnState, progress: Progress) -> Json:
+    from .scores import score_bundle
+
     parts = [_failures_bundle(progress)] if progress.failed else []
     parts += [
         _preview_bundle(progress),

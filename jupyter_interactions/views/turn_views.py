@@ -19,6 +19,9 @@ from .timeline import live_rows, rows_of
 
 INTERVAL = 0.25
 """Seconds between redraws. More often, and the browser cannot keep up with the formulas."""
+FIRST_DRAW = 0.08
+"""Seconds before the live view appears. An answer that is whole by then shows as its record alone."""
+ON_ITS_WAY = "This answer was still on its way. Run the cell again to get it."
 BYTES_PER_SECOND = 20_000
 """A tail that cannot be cut, such as one long fence, is redrawn less often."""
 
@@ -164,6 +167,7 @@ class LiveView(FinalView):
     def __init__(self, state: TurnState) -> None:
         super().__init__(state)
         self._widget: Any = None
+        self._first_due = time.monotonic() + FIRST_DRAW
         self._due = 0.0
         self._timeline_due = 0.0
         self._drawn = -1
@@ -172,14 +176,28 @@ class LiveView(FinalView):
         state, now = self.state, time.monotonic()
         if not state.live or state.ended:
             return
+        if self._widget is None and not urgent:
+            if state.is_connecting and not state.waiting:
+                self._first_due = now + 2 * FIRST_DRAW
+                self._fill(
+                    [
+                        (
+                            {
+                                "text/markdown": markup.div(markup.QUIET, "Connecting"),
+                                "text/plain": ON_ITS_WAY,
+                            },
+                            {},
+                        )
+                    ],
+                    first=0,
+                )
+            if now < self._first_due:
+                return
         if self._widget is None:
             from ipywidgets import HTML
 
             self._widget = HTML(live_html(state))
-            self._slots.append(Slot())
-            self._slots[0].put(
-                widget_bundle(self._widget, "This answer was still on its way. Run the cell again to get it.")
-            )
+            self._fill([(widget_bundle(self._widget, ON_ITS_WAY), {})], first=0)
         elif urgent or now >= self._timeline_due:
             self._widget.value = live_html(state)
             self._timeline_due = now + INTERVAL / 2

@@ -8,11 +8,11 @@ import { OutputMetadata, CellSummary, NAME, Output, RowsMetadata } from './proto
 
 export const LOAD = `%load_ext ${NAME}`;
 export const PROMPT_CELL = /^(?:[ \t]*(?:#.*)?\n)*[ \t]*%%(?:gemini|agent)(?=\s|$)/;
-export const PROMPT_LINE = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent)(?=\s)/m;
+export const PROMPT_LINE = /^(?:[^\n=%#]+=)?[ \t]*%%?(?:gemini|agent)(?=\s)/m;
 
 const WIDGET = 'application/vnd.jupyter.widget-view+json';
-const MAGIC = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain|jobs)\b/m;
-const ASKS = /^[ \t]*(?:[^\n=%#]+=[ \t]*)?%%?(?:gemini|agent|chain)\b.*/gm;
+const MAGIC = /^(?:[^\n=%#]+=)?[ \t]*%%?(?:gemini|agent|chain|jobs)\b/m;
+const ASKS = /^(?:[^\n=%#]+=)?[ \t]*%%?(?:gemini|agent|chain)\b.*/gm;
 const CALLS = /\b(?:ask|ask_async|map_rows)\s*\(/;
 const LOADS = /^[ \t]*%(?:re)?load_ext[ \t]+jupyter_interactions\b/m;
 

@@ -178,7 +178,7 @@ def test_failures_are_shown_and_never_replayed(nb, server, gate):
     nb.until(lambda: "Failed" in card.text)
     nb.run("%gemini -b -o job hello\njob.result()")
     nb.restart(GEMINI_API_KEY=None)
-    assert "No Gemini API key" in nb.fails("%gemini -b other")
+    assert "no Gemini API key" in nb.fails("%gemini -b other")
 
 
 def test_after_kill_9_the_cell_reattaches_even_with_an_empty_chain(new_kernel, server, gate):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from jupyter_interactions import StorageError
 from jupyter_interactions.journal.exchange import Exchange
+from jupyter_interactions.journal.lines import outline
 from jupyter_interactions.journal.recording import Recording
 from jupyter_interactions.steps import answer_text, model_output, text_block, user_input
 
@@ -22,11 +23,15 @@ def record(path, texts, start=0):
         Exchange(None, [user_input(text_block(text))], key=str(number), steps=[model_output(text)]).seal()
         for number, text in enumerate(texts, start)
     ]
-    Recording(path).add(exchanges, private=False)
+    lines = [
+        {"request": outline(item), "answer": item.answer_json(), "key": item.key, "id": item.id}
+        for item in exchanges
+    ]
+    Recording(path).add(lines)
 
 
 def answers(path):
-    return [answer_text(entry["answer"]["steps"]) for entry in Recording(path).lines.values()]
+    return [answer_text(entry["answer"]["steps"]) for entry in Recording(path).by_key.values()]
 
 
 @given(TEXTS, st.booleans())

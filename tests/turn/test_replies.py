@@ -25,7 +25,7 @@ CODES = [
     ("quota_exceeded", 429, "-m gemini-flash-lite-latest", 1),
     ("payment_required", 402, "Add credit", 1),
     ("failed_precondition", 400, "billing", 1),
-    ("authentication", 401, "It came from GEMINI_API_KEY", 1),
+    ("authentication", 401, "Your key came from GEMINI_API_KEY", 1),
     ("permission_denied", 403, "may use the model", 1),
     ("model_not_found", 404, "Check its id", 1),
     ("not_found", 404, "Not found", 1),
@@ -267,10 +267,10 @@ def test_fees_and_video():
 
 def test_a_refused_key_is_named_by_its_source(nb):
     nb.restart(GOOGLE_API_KEY="a-stale-key")
-    assert "It came from GOOGLE_API_KEY, which wins over GEMINI_API_KEY" in nb.fails("%gemini Hi")
+    assert "Your key came from GOOGLE_API_KEY, which wins over GEMINI_API_KEY" in nb.fails("%gemini Hi")
     write(nb.folder, {".env": "GEMINI_API_KEY=a-stale-key"})
     nb.restart(GEMINI_API_KEY=None)
-    assert "It came from GEMINI_API_KEY in .env" in nb.fails("%gemini Hi")
+    assert "Your key came from GEMINI_API_KEY in .env" in nb.fails("%gemini Hi")
     write(nb.folder, {".env": f"GEMINI_API_KEY={TOKEN}"})
     nb.run("%gemini Hi")
 

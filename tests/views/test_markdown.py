@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from nbconvert.filters import markdown2html_mistune
 
 from jupyter_interactions.turn.citations import Sources
-from jupyter_interactions.views.markdown import block_starts, for_file, neutralise, to_html
+from jupyter_interactions.views.markdown import cuts_in, for_file, neutralise, to_html
 
 TRUSTING = MarkdownIt("js-default", {"html": True})
 TRUSTING.validateLink = lambda url: True
@@ -92,7 +92,7 @@ def test_no_parser_finds_anything_active(source):
 
 def test_cuts_fall_between_blocks():
     source = "a\n\n```\nb\n\nc\n```\n\n- d\n\n- e\n\nf"
-    assert [source[start] for start in block_starts(source)] == ["a", "`", "-", "f"]
+    assert [source[start] for start, header in cuts_in(source) if header is None] == ["a", "`", "-", "f"]
 
 
 def test_citation_offsets_are_bytes():
