@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from jupyter_interactions.server import Script, Server
+from jupyter_interactions.server.run import Run
 from jupyter_interactions.steps import Json, text_in
 
 PARAGRAPH = (
@@ -50,8 +51,6 @@ def rule(request: Json) -> Json:
         return {"say": "Done."}
     if ids := re.findall(r'<row id="(\d+)">', text_in(request.history[-1]["content"])):
         return {"delay": reply["delay"], "json": [{"id": int(id), "answer": reply["say"]} for id in ids]}
-    if len(request.history) > 100:  # counting a long history would be timed as ours
-        reply["usage"] = {"input": 40 * len(request.history)}
     return reply
 
 
@@ -87,6 +86,14 @@ async def control(request: HttpRequest) -> Response:
     return JSONResponse(STATS | {"creates": len(service.bodies)})
 
 
+def recent_history(run: Run) -> list[Json]:
+    """Only the last turns, or the server's own work on a long conversation would be timed as ours."""
+    runs = [run]
+    while runs[-1].parent and (len(runs) < 20 or runs[-1].input[0]["type"] != "user_input"):
+        runs.append(runs[-1].parent)
+    return [step for run in reversed(runs) for step in (*run.input, *run.accumulator.steps)]
+
+
 def counting(app: ASGIApp) -> ASGIApp:
     async def counted(scope: Scope, receive: Receive, send: Send) -> None:
         STATS["received"] += int(dict(scope["headers"]).get(b"content-length", 0))
@@ -96,6 +103,7 @@ def counting(app: ASGIApp) -> ASGIApp:
 
 
 if __name__ == "__main__":
+    Run.history = recent_history
     server = Server(Script([rule]), token=sys.argv[1], remember=50_000)
     server.app.add_route("/{version}/models/{action}", generate, ["POST"])
     server.app.add_route("/control", control, ["POST"])

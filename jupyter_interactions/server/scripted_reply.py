@@ -124,14 +124,13 @@ class ScriptedReply:
     def _usage(self, text: str) -> Json:
         body = self._request.body
         counts = {
+            "input": estimate_tokens(
+                [self._request.history, body.get("system_instruction"), body.get("tools")]
+            ),
             "output": estimate_tokens([text, self._reply.get("call")]),
             "thought": estimate_tokens(self._thoughts()),
         }
         counts.update(self._reply.get("usage", {}))
-        if "input" not in counts:
-            counts["input"] = estimate_tokens(
-                [self._request.history, body.get("system_instruction"), body.get("tools")]
-            )
         return usage(**counts)
 
 
