@@ -28,6 +28,19 @@ ASK = {
     "chatlas": "_ = chat.chat({prompt!r})",
     "jupyter-ai": "%%ai gemini/gemini-flash-latest\n{prompt}",
 }
+SDK_ALONE = """
+import asyncio, httpx2
+from google import genai
+from google.genai._gaos.models import CreateInteractionRequest
+sdk = genai.Client(http_options={"httpx_async_client": httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None))})
+empty = CreateInteractionRequest.model_validate({"body": {"model": "", "stream": True}})
+async def send(prompt):
+    body = {"model": "gemini-flash-latest", "input": prompt}
+    async with sdk.aio.interactions.with_streaming_response.create(request=empty, extra_body=body) as reply:
+        return [chunk async for chunk in reply.iter_bytes()]
+_ = await send("warm")
+"""
+"""The quickest way that we know to make a request through the SDK. It parses, stores and shows nothing."""
 NO_PHONING_HOME = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_TELEMETRY": "False",

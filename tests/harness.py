@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 
+import nbformat
 from jupyter_client.kernelspec import KernelSpec
 from jupyter_client.manager import KernelManager
 
@@ -242,6 +243,22 @@ def write(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def save(path, sources, runs=None, ids=None):
+    """A notebook with the outputs of these runs, as a front end would save it."""
+    cells = [nbformat.v4.new_code_cell(source, id=ids[n] if ids else f"c{n}") for n, source in enumerate(sources)]
+    for cell, run in zip(cells, runs or (), strict=False):
+        cell.execution_count = 1
+        for output in run.outputs:
+            if output["kind"] == "display_data":
+                cell.outputs.append(
+                    nbformat.v4.new_output("display_data", output["data"], metadata=output["metadata"])
+                )
+            elif output["kind"] == "stdout":
+                cell.outputs.append(nbformat.v4.new_output("stream", text=output["data"]["text/plain"]))
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
 
 
 def agent_file(name, *lines, body=None):

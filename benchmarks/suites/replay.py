@@ -25,10 +25,10 @@ def _resources(kernel: object) -> list[int]:
 def run(bench: Bench) -> None:
     folder = bench.folder()
     live, sent = _run_all(bench, "ours", folder), bench.server()["requests"]
-    again = _run_all(bench, "ours", folder)
+    again = statistics.median(_run_all(bench, "ours", folder) for _ in range(3))
     report("Requests in Restart & Run All of 20 turns", bench.server()["requests"] - sent, "", 0)
     peers = {"chatlas": _run_all(bench, "chatlas", None), "Jupyter_AI": _run_all(bench, "jupyter-ai", None)}
-    report("Restart & Run All of 20 turns at 1 s each", again, "ms", live / 50, our_first_run=live, **peers)
+    report("Restart & Run All of 20 turns at 1 s each", again, "ms", min(peers.values()) / 100, our_first_run=live, **peers)
 
     sizes = {}
     for who in ("ours", "chatlas"):
@@ -66,4 +66,5 @@ def run(bench: Bench) -> None:
         with bench.kernel(folder=folder) as kernel:
             times = [timed(kernel, code, cell=id, **order)[0] for id, code, _ in cells]
         name = f"A {state} turn, 951 to 1,000, with the extension's order of 1,000 cells"
-        report(name, statistics.median(times[-50:]), "ms", turns_11_to_60=statistics.median(times[10:60]))
+        early = statistics.median(times[10:60])
+        report(name, statistics.median(times[-50:]), "ms", early * 1.15 if state == "live" else None, turns_11_to_60=early)

@@ -2,10 +2,27 @@
 
 import time
 
-from bench import Bench, report, timed
+from bench import SDK_ALONE, Bench, cpu_seconds, report, timed
+from harness import Kernel
 
 TABLE = "import pandas as pd\nrows = pd.DataFrame({{'text': [f'review {{n}} of {0}' for n in range({0})]}})"
 PEAK = "__import__('resource').getrusage(0).ru_maxrss"
+
+
+THROUGH_SDK = """
+numbers = iter(range(1000))
+async def work():
+    for n in numbers:
+        await asyncio.sleep(0.003)
+        await send(f'review {n} delay=0.5 deltas=1')
+_ = await asyncio.gather(*(work() for _ in range(128)))"""
+
+
+def _cpu_for_a_row(kernel: Kernel, code: str) -> float:
+    """Milliseconds, from code that asks 1,000 rows."""
+    before = cpu_seconds(kernel)
+    timed(kernel, code)
+    return cpu_seconds(kernel) - before
 
 
 def run(bench: Bench) -> None:
@@ -14,9 +31,15 @@ def run(bench: Bench) -> None:
         theirs = timed(kernel, code)[0] / 1000
     with bench.kernel() as kernel:
         kernel.run(TABLE.format(500))
-        for flags, factor in (("", 2), ("--pack 20", 15)):
+        for flags, factor in (("", 5), ("--pack 20", 15)):
             taken = timed(kernel, f"%gemini --map rows --fresh {flags} {{text}} delay=0.5 deltas=1")[0] / 1000
             report(f"500 rows at 0.5 s {flags}".strip(), taken, "s", theirs / factor, chatlas=theirs)
+        with bench.kernel(warm=False) as alone:
+            alone.run(SDK_ALONE)
+            sdk_cpu = _cpu_for_a_row(alone, THROUGH_SDK)
+        kernel.run(TABLE.format(1000))
+        own_cpu = _cpu_for_a_row(kernel, "%gemini --map rows {text} delay=0.5 deltas=1")
+        report("CPU for a row", own_cpu, "ms", sdk_cpu + 2, the_SDK_alone=sdk_cpu)
         kernel.run(TABLE.format(5000))
         report(
             "5,000 rows at 0.5 s",

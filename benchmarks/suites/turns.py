@@ -3,7 +3,7 @@
 import statistics
 import time
 
-from bench import ASK, LOAD, Bench, cpu_seconds, median, report, timed, wire_bytes
+from bench import ASK, LOAD, SDK_ALONE, Bench, cpu_seconds, median, report, timed, wire_bytes
 
 
 def _start(bench: Bench, who: str, pause: float) -> tuple[float, float]:
@@ -15,7 +15,7 @@ def _start(bench: Bench, who: str, pause: float) -> tuple[float, float]:
 
 
 def _measure(bench: Bench, who: str) -> dict[str, float]:
-    eager = [_start(bench, who, 0) for _ in range(3)]
+    eager = [_start(bench, who, 0) for _ in range(5)]
     paused = [_start(bench, who, 5) for _ in range(3)]
     with bench.kernel(who) as kernel:
         turn = median(15, lambda n: timed(kernel, ASK[who].format(prompt=f"turn {n} deltas=20"))[0])
@@ -30,19 +30,23 @@ def _measure(bench: Bench, who: str) -> dict[str, float]:
 
 def run(bench: Bench) -> None:
     ours, chatlas, jupyter_ai = (_measure(bench, who) for who in LOAD)
+    with bench.kernel(warm=False) as kernel:
+        kernel.run(SDK_ALONE)
+        alone = median(45, lambda n: timed(kernel, f"_ = await send('turn {n} deltas=20')")[0])
     for name, title, most in (
         ("load", "Load", 50),
         ("eager", "First answer straight after loading", None),
-        ("both", "Load and first answer together", None),
+        ("both", "Load and first answer together", chatlas["both"] / 1.25),
         ("paused", "First answer after a 5 s pause", 150),
-        ("turn", "A turn of 20 deltas", 45),
     ):
         report(title, ours[name], "ms", most, chatlas=chatlas[name], Jupyter_AI=jupyter_ai[name])
+    others = {"chatlas": chatlas["turn"], "Jupyter_AI": jupyter_ai["turn"], "the_SDK_alone": alone}
+    report("A turn of 20 deltas", ours["turn"], "ms", 16, **others)
 
     with bench.kernel() as kernel:
-        started, slow = time.perf_counter(), kernel.start("%gemini slow pace=1")
+        started, slow = time.perf_counter(), kernel.start("%gemini slow delay=0.3 pace=1")
         kernel.until(lambda: "The" in slow.text)
-        report("First delta shown", (time.perf_counter() - started) * 1000, "ms")
+        report("First delta shown, beyond the model's 0.3 s", (time.perf_counter() - started) * 1000 - 300, "ms")
         started = time.perf_counter()
         kernel.interrupt()
         kernel.until(lambda: slow.idle)

@@ -40,4 +40,3 @@ def test_the_requests_button_shows_the_second_request_as_text(lab, server):
     dialog = notebook.page.get_by_role("dialog")
     expect(dialog).to_contain_text("Request 2 of 2")
     expect(dialog).to_contain_text('"result": "<b>seven</b>"')
-    notebook.page.screenshot(path="/tmp/wire.png")

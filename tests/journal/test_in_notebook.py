@@ -8,7 +8,7 @@ import sys
 
 import nbformat
 import pytest
-from harness import NOWHERE, Run, call, in_rounds, said
+from harness import NOWHERE, Run, call, in_rounds, said, save
 from nbclient import NotebookClient
 
 LOAD = "%load_ext jupyter_interactions"
@@ -36,22 +36,6 @@ def server(server):
         lambda _: {"say": f"Answer {len(server.bodies)}."},
     ]
     return server
-
-
-def save(path, sources, runs=None):
-    """With the outputs of these runs, as a front end would."""
-    cells = [nbformat.v4.new_code_cell(source, id=f"c{n}") for n, source in enumerate(sources)]
-    for cell, run in zip(cells, runs or (), strict=False):
-        cell.execution_count = 1
-        for output in run.outputs:
-            if output["kind"] == "display_data":
-                cell.outputs.append(
-                    nbformat.v4.new_output("display_data", output["data"], metadata=output["metadata"])
-                )
-            elif output["kind"] == "stdout":
-                cell.outputs.append(nbformat.v4.new_output("stream", text=output["data"]["text/plain"]))
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
 
 
 def run_all(nb, sources, ids=True, **more):

@@ -3,11 +3,12 @@
 import os
 import random
 import re
+import shutil
 import time
 from collections import Counter
 
 import pytest
-from harness import call, said
+from harness import call, said, save
 
 from jupyter_interactions.server import Script, Server
 from jupyter_interactions.steps import Usage, text_in
@@ -19,8 +20,10 @@ STREAM_FAULTS = ["cut", "reset", "stall", "malformed", "error_event", "bare_erro
 KEY = "dummy-key-that-is-long-enough"
 MODEL = "gemini-3.8-flash"
 DEAR = {"input": 100_000, "output": 1000}
+KINDS = {"turn": 5, "tools": 2, "rows": 1, "job": 2, "acts": 2, "private": 1, "compare": 1, "scored": 1, "batch": 1, "cells": 1}
+"""With how often each comes."""
 SET_UP = f"""
-import os
+import os, pathlib
 from jupyter_interactions import ServiceError, ask, configure, map_rows
 configure(timeout=0.7, budget=None, model={MODEL!r})
 key = os.environ["GEMINI_API_KEY"]
@@ -67,6 +70,8 @@ class Weather:
         ):
             command = call("run_shell_command", command=f"echo '{prompt}' >> acts.txt")
             reply = {"call": [call("inspect_variable", name="key"), command]}
+        if prompt.startswith("cells") and request.history[-1]["type"] == "user_input" and len(request.history) == 1:
+            reply = {"call": [call("add_cell", source="made = 1")]}
         if prompt.startswith("dear"):  # with no faults, so that what the service would bill is known
             self.dear_answers[prompt.partition(";")[0]] += 1
             return {"say": "Dear.", "usage": DEAR, "delay": 0.02}
@@ -82,7 +87,9 @@ class Weather:
         if isinstance(kind, int):
             return {"fault": {"status": kind, "wait": 0.02}}
         self.histories.setdefault(prompt, set()).add(tuple(said(request)))
-        if request.body.get("background"):
+        if prompt.startswith("batch"):
+            self.jobs[prompt] += 1
+        elif request.body.get("background"):
             self.jobs[prompt] += 1
             self.server.quirks.stream_events = chance.randint(3, 12) * (kind in STREAM_FAULTS)
             self.server.quirks.stream_fault = kind if kind in STREAM_FAULTS else "cut"
@@ -93,9 +100,18 @@ class Weather:
 
 def plan(kind, prompt, parent):
     """A cell, and the value that it must leave in `got`."""
-    if kind == "rows":
-        items = [f"{prompt} row {n}" for n in range(6)]
-        return f"got = [row['answer'] for row in map_rows({items}, '{{item}}')]", list(map(whole, items))
+    items = [f"{prompt} row {n}" for n in range(6)]
+    tables = {
+        "rows": f"map_rows({items}, '{{item}}', pathlib.Path('shared.png'))",
+        "scored": f"map_rows({[{'text': item, 'mine': whole(items[0])} for item in items]}, '{{text}}', gold='mine')",
+        "batch": f"map_rows({items}, '{{item}}', tier='batch').result()",
+    }
+    if kind in tables:
+        return f"got = [row['answer'] for row in {tables[kind]}]", list(map(whole, items))
+    if kind == "compare":
+        return f"got = ask({prompt!r}, alone=True, system=['a', 'b'], repeat=2).value", [whole(prompt)] * 4
+    if kind == "cells":
+        return f"got = ask({prompt!r}, agent='main', alone=True, yes=True).text", whole(prompt)
     if kind == "acts":
         return f"got = ask({prompt!r}, key, agent='main', alone=True, yes=True).text", whole(prompt)
     if kind == "private":
@@ -108,7 +124,8 @@ def plan(kind, prompt, parent):
     place = f"after={parent!r}" if parent else "new=True"
     more = {"turn": "", "tools": ", tools=[note]", "job": ", background=True"}[kind]
     ask = f"ask({prompt!r}, {place}{more})" + ".turn()" * (kind == "job")
-    return f"turn = {ask}\ngot = turn.text if turn.status == 'completed' else turn.status", whole(prompt)
+    got = "got = turn.text if turn.status == 'completed' else turn.status"
+    return f"turn = {ask}\nassert key not in repr(turn.wire)\n{got}", whole(prompt)
 
 
 @pytest.mark.timeout(240 + SIZE * 2)
@@ -116,6 +133,7 @@ def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder,
     server.rules.append(weather := Weather(server))
     chance, events, finished = random.Random(SEED), Counter(), []
     calls = folder / "calls.txt"
+    (folder / "shared.png").write_bytes(b"\x89PNG" + chance.randbytes(100_000))
 
     def fresh_kernel():
         kernel = new_kernel(GEMINI_API_KEY=KEY)
@@ -175,7 +193,7 @@ def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder,
     for number in range(SIZE):
         if number % 40 == 20:
             spend_a_budget(f"dear {number}")
-        kind = chance.choices(["turn", "tools", "rows", "job", "acts", "private"], [5, 2, 1, 2, 2, 1])[0]
+        kind = chance.choices(list(KINDS), list(KINDS.values()))[0]
         prompt, cell = f"{kind} {number};", f"cell{number}"
         parent, history = (parent, history) if number % 12 else (None, ())
         code, wanted = plan(kind, prompt, parent)
@@ -188,13 +206,24 @@ def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder,
 
     assert max(weather.jobs.values()) == 1, "a job started twice"
     assert all(len(seen) == 1 for prompt, seen in weather.histories.items() if re.search("row", prompt))
-    kernel.kill()
-    kernel, sent = fresh_kernel(), len(server.bodies)
-    kernel.run("configure(offline=True)")
-    for kind, code, cell, wanted in finished:
-        run = kernel.attempt(code, cell, stdin=kind != "acts")
-        if not (kind == "private" and run.error_name == "OfflineError"):  # its first prompt may have failed
-            assert not run.error and kernel.value("got") == wanted, run.error
+    sent = len(server.bodies)
+
+    def replay_all():
+        nonlocal kernel
+        kernel.kill()
+        kernel, runs = fresh_kernel(), []
+        kernel.run("configure(offline=True)")
+        for kind, code, cell, wanted in finished:
+            runs.append(run := kernel.attempt(code, cell, stdin="yes=True" not in code))
+            if not (kind == "private" and run.error_name == "OfflineError"):  # its first prompt may have failed
+                assert not run.error and kernel.value("got") == wanted, run.error
+            kernel.until(lambda run=run: run.turns or run.error)
+        return runs
+
+    _, sources, cells, _ = zip(*finished, strict=True)
+    save(folder / "notebook.ipynb", sources, replay_all(), cells)
+    shutil.move(folder / ".jupyter_interactions", folder / "journal of the first run")
+    replay_all()  # from the notebook alone
     acts = (folder / "acts.txt").read_text("utf-8").splitlines()
     assert len(acts) == len(set(acts)), "an act was done twice"
     assert all(body.get("store") is False for body in server.bodies if "SECRET" in str(body))
