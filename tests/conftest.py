@@ -22,13 +22,21 @@ get_ipython().config.pop("Interactions", None)
 """
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "chromium" in item.fixturenames:
+            item.add_marker("browser")
+
+
 @pytest.fixture
 def server():
-    with Server(Script(), token=TOKEN, remember=10_000) as running:
-        running.rules = running.service.source.rules
-        running.requests, running.bodies = running.service.requests, running.service.bodies
-        running.quirks = running.service.quirks
-        yield running
+    running = Server(Script(), token=TOKEN, remember=10_000).__enter__()
+    running.rules = running.service.source.rules
+    running.requests, running.bodies = running.service.requests, running.service.bodies
+    running.quirks = running.service.quirks
+    yield running
+    threading.Thread(target=running.__exit__).start()  # it takes 0.2 s, for which the next test need not wait
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def clean_environment(home, **variables):
     kept = {
         k: v
         for k, v in os.environ.items()
-        if not k.startswith(("GOOGLE_", "GEMINI_", "JUPYTER", "JPY_", "XDG_"))
+        if not k.startswith(("GOOGLE_", "GEMINI_", "JUPYTER", "JPY_", "XDG_", "HF_HUB_ETAG"))
     }
     kept |= {"HOME": str(home), "USERPROFILE": str(home), "GOOGLE_GEMINI_BASE_URL": NOWHERE, "NO_COLOR": "1"}
     kept["MPLBACKEND"] = "module://matplotlib_inline.backend_inline"
@@ -247,7 +247,9 @@ def write(folder, files):
 
 def save(path, sources, runs=None, ids=None):
     """A notebook with the outputs of these runs, as a front end would save it."""
-    cells = [nbformat.v4.new_code_cell(source, id=ids[n] if ids else f"c{n}") for n, source in enumerate(sources)]
+    cells = [
+        nbformat.v4.new_code_cell(source, id=ids[n] if ids else f"c{n}") for n, source in enumerate(sources)
+    ]
     for cell, run in zip(cells, runs or (), strict=False):
         cell.execution_count = 1
         for output in run.outputs:

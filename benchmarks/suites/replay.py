@@ -28,7 +28,14 @@ def run(bench: Bench) -> None:
     again = statistics.median(_run_all(bench, "ours", folder) for _ in range(3))
     report("Requests in Restart & Run All of 20 turns", bench.server()["requests"] - sent, "", 0)
     peers = {"chatlas": _run_all(bench, "chatlas", None), "Jupyter_AI": _run_all(bench, "jupyter-ai", None)}
-    report("Restart & Run All of 20 turns at 1 s each", again, "ms", min(peers.values()) / 100, our_first_run=live, **peers)
+    report(
+        "Restart & Run All of 20 turns at 1 s each",
+        again,
+        "ms",
+        min(peers.values()) / 100,
+        our_first_run=live,
+        **peers,
+    )
 
     sizes = {}
     for who in ("ours", "chatlas"):
@@ -67,4 +74,10 @@ def run(bench: Bench) -> None:
             times = [timed(kernel, code, cell=id, **order)[0] for id, code, _ in cells]
         name = f"A {state} turn, 951 to 1,000, with the extension's order of 1,000 cells"
         early = statistics.median(times[10:60])
-        report(name, statistics.median(times[-50:]), "ms", early * 1.15 if state == "live" else None, turns_11_to_60=early)
+        report(
+            name,
+            statistics.median(times[-50:]),
+            "ms",
+            early * 1.15 if state == "live" else None,
+            turns_11_to_60=early,
+        )

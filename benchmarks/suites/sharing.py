@@ -40,7 +40,9 @@ def _notebook(bench: Bench, count: int) -> None:
     save(path := folder / "study.ipynb", sources, runs)
     shutil.rmtree(folder / ".jupyter_interactions")
     sent = bench.server()["requests"]
-    report(f"Run All of {count} answers from the notebook alone", run_all()[0], "ms", the_journal=from_journal)
+    report(
+        f"Run All of {count} answers from the notebook alone", run_all()[0], "ms", the_journal=from_journal
+    )
     assert bench.server()["requests"] == sent
     whole = path.stat().st_size
     for output in (output for run in runs for output in run.outputs):
@@ -52,11 +54,19 @@ def _notebook(bench: Bench, count: int) -> None:
 def run(bench: Bench) -> None:
     for count in (1000, 3000):
         cpu = _rows_cpu(bench, count)
-        report(f"CPU to replay {count:,} rows from a recording", cpu["recording"], "ms", cpu["journal"] * 2, the_journal=cpu["journal"])
+        report(
+            f"CPU to replay {count:,} rows from a recording",
+            cpu["recording"],
+            "ms",
+            cpu["journal"] * 2,
+            the_journal=cpu["journal"],
+        )
     for count in (20, 200):
         _notebook(bench, count)
     with bench.kernel() as kernel:
         kernel.run("from jupyter_interactions import ask")
         for size in (2000, 1_000_000):
             kernel.run(f"turn = ask('size={size} deltas={size // 50}', alone=True, quiet=True)")
-            report(f"Showing the wire of an answer of {size // 1000:,} KB", timed(kernel, "turn.wire")[0], "ms")
+            report(
+                f"Showing the wire of an answer of {size // 1000:,} KB", timed(kernel, "turn.wire")[0], "ms"
+            )

@@ -46,7 +46,9 @@ def run(bench: Bench) -> None:
     with bench.kernel() as kernel:
         started, slow = time.perf_counter(), kernel.start("%gemini slow delay=0.3 pace=1")
         kernel.until(lambda: "The" in slow.text)
-        report("First delta shown, beyond the model's 0.3 s", (time.perf_counter() - started) * 1000 - 300, "ms")
+        report(
+            "First delta shown, beyond the model's 0.3 s", (time.perf_counter() - started) * 1000 - 300, "ms"
+        )
         started = time.perf_counter()
         kernel.interrupt()
         kernel.until(lambda: slow.idle)

@@ -17,6 +17,7 @@ class Preview:
     def __init__(self, shell: Any) -> None:
         self._cells = CellTracker(shell, Interactions(config=shell.config), None)
         self._link = ExtensionLink(shell.kernel, self._cells, is_loaded=False)
+        self._cells.take_in_saved_answers()
 
     def close(self) -> None:
         self._link.close()

@@ -36,7 +36,9 @@ def test_an_upload_that_is_gone_is_made_again(nb, server, picture):
     nb.run(ROWS.format(""), "rows")
     server.service.files.clear()
     nb.run(ROWS.format("--fresh"), "rows")
-    assert not any(nb.value("[row['error'] for row in out]")) and list(server.service.files.values()) == [picture]
+    assert not any(nb.value("[row['error'] for row in out]")) and list(server.service.files.values()) == [
+        picture
+    ]
 
 
 def test_a_private_run_uploads_nothing(nb, server, picture):

@@ -91,10 +91,14 @@ def test_a_round_of_100_subagents(nb, server, dear, usage):
     check()
 
 
-def test_300_jobs(nb, dear):
+def test_300_jobs(nb, dear, server, gate):
     check = dear(DEAR[0])
+    server.rules[-1]["gate"] = gate
     nb.run("jobs = [ji.ask(f'dear {n}', background=True, quiet=True) for n in range(300)]")
-    assert "budget" in nb.fails("%jobs wait")
+    waiting = nb.start("%jobs wait")
+    nb.until(lambda: waiting.has_begun)
+    gate.set()
+    assert "budget" in nb.finish(waiting).error
     check()
 
 

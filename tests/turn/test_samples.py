@@ -263,10 +263,12 @@ def test_each_piece_of_work_in_a_thread_starts_from_the_turn_before_and_does_not
 
 
 def test_a_cell_with_many_turns_is_stored_whole_and_in_order(nb, server):
-    loop = "from jupyter_interactions import ask\nids = [ask(f'turn {{n}}', quiet=True).id for n in range({})]"
+    loop = (
+        "from jupyter_interactions import ask\nids = [ask(f'turn {{n}}', quiet=True).id for n in range({})]"
+    )
     stored = "get_ipython()._jupyter_interactions.cells.session.tree.store.load_cell('loop', ())"
-    for count in (12, 3):
-        nb.run(loop.format(count), "loop")
+    for calls in (12, 3):
+        nb.run(loop.format(calls), "loop")
         ids = nb.value("ids")
         nb.restart()
         assert nb.value(f"[node.id for node in {stored}]") == ids

@@ -32,6 +32,8 @@ def test_a_long_block_stays_one_block(block, step):
 
 def test_a_long_table_is_never_parsed_whole(monkeypatch):
     sizes, parse = [], markdown.MarkdownIt.parse
-    monkeypatch.setattr(markdown.MarkdownIt, "parse", lambda self, text: sizes.append(len(text)) or parse(self, text))
+    monkeypatch.setattr(
+        markdown.MarkdownIt, "parse", lambda self, text: sizes.append(len(text)) or parse(self, text)
+    )
     drawn(TABLE, 10**6)
     assert max(sizes) < WINDOW + 100 < len(TABLE) / 2

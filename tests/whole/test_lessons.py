@@ -69,6 +69,7 @@ def test_a_lesson_runs_twice_with_no_key(lesson, tmp_path, nb):
                 nb.run(cell.source, cell.id, stdin=False)
 
 
+@pytest.mark.browser
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 @pytest.mark.parametrize("answerer", ["scripted", "local"])
 def test_the_demo_opens_the_tour(answerer, tmp_path, home):

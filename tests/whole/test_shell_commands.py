@@ -47,7 +47,7 @@ COMMANDS = {command for page in manual.PAGES for command in commands_in(page.rea
 RUN_HERE: set[str] = set()
 
 RUN_BY_SCRIPT = {
-    r"uv run (pytest|ruff check|ruff format|mypy|lint-imports|npm --prefix labextension run check)": (
+    r"uv run (pytest( -m browser)?|ruff check|ruff format|mypy|lint-imports|npm --prefix labextension run check)": (
         ".ci/run"
     ),
     r"\.ci/(check-install wheel|colab)": ".ci/run",

@@ -20,7 +20,18 @@ STREAM_FAULTS = ["cut", "reset", "stall", "malformed", "error_event", "bare_erro
 KEY = "dummy-key-that-is-long-enough"
 MODEL = "gemini-3.8-flash"
 DEAR = {"input": 100_000, "output": 1000}
-KINDS = {"turn": 5, "tools": 2, "rows": 1, "job": 2, "acts": 2, "private": 1, "compare": 1, "scored": 1, "batch": 1, "cells": 1}
+KINDS = {
+    "turn": 5,
+    "tools": 2,
+    "rows": 1,
+    "job": 2,
+    "acts": 2,
+    "private": 1,
+    "compare": 1,
+    "scored": 1,
+    "batch": 1,
+    "cells": 1,
+}
 """With how often each comes."""
 SET_UP = f"""
 import os, pathlib
@@ -70,7 +81,11 @@ class Weather:
         ):
             command = call("run_shell_command", command=f"echo '{prompt}' >> acts.txt")
             reply = {"call": [call("inspect_variable", name="key"), command]}
-        if prompt.startswith("cells") and request.history[-1]["type"] == "user_input" and len(request.history) == 1:
+        if (
+            prompt.startswith("cells")
+            and request.history[-1]["type"] == "user_input"
+            and len(request.history) == 1
+        ):
             reply = {"call": [call("add_cell", source="made = 1")]}
         if prompt.startswith("dear"):  # with no faults, so that what the service would bill is known
             self.dear_answers[prompt.partition(";")[0]] += 1
@@ -215,7 +230,9 @@ def test_nothing_is_lost_doubled_leaked_or_overspent(server, new_kernel, folder,
         kernel.run("configure(offline=True)")
         for kind, code, cell, wanted in finished:
             runs.append(run := kernel.attempt(code, cell, stdin="yes=True" not in code))
-            if not (kind == "private" and run.error_name == "OfflineError"):  # its first prompt may have failed
+            if not (
+                kind == "private" and run.error_name == "OfflineError"
+            ):  # its first prompt may have failed
                 assert not run.error and kernel.value("got") == wanted, run.error
             kernel.until(lambda run=run: run.turns or run.error)
         return runs
