@@ -157,7 +157,7 @@ class _Batches:
                     runner.fail(self._hashes[key], str(error).splitlines()[0])
                     continue
                 input = await context.uploads.resolve(
-                    input, client, runner.state, context.shared_files, inline=False, renew=False
+                    input, client, runner.state, context.shared_files, inline=False
                 )
                 line = mask(
                     json.dumps({"key": key, "request": batch_request(runner.spec.settings, input)})

@@ -39,6 +39,8 @@ class Spend:
         return both
 
     def merge(self, other: "Spend") -> None:
+        if not other.requests:
+            return
         self.requests += other.requests
         self.usage += other.usage
         self.dollars += other.dollars

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
@@ -213,10 +213,12 @@ class ModelRequest:
             self.accumulator.next_hop()
             await post(client, body | {"continuation_token": token})
 
-    async def _send_route(self, client: "Client", route: Route, post: Post, renew: bool = False) -> Json:
+    async def _send_route(
+        self, client: "Client", route: Route, post: Post, gone: Collection[str] = ()
+    ) -> Json:
         inline, shared = not self.spec.may_upload, self.context.shared_files
         steps = await self.context.uploads.resolve(
-            route.fields["input"], client, self.state, shared, inline=inline, renew=renew
+            route.fields["input"], client, self.state, shared, inline=inline, gone=gone
         )
         body = self._body(route.fields | {"input": steps})
         parent = body.get("previous_interaction_id")
@@ -226,11 +228,10 @@ class ModelRequest:
         try:
             await post(client, body)
         except ServiceError as error:
-            if error.kind != "denied" or inline or renew or not large_blocks(route.fields["input"], shared):
+            if error.kind != "denied" or inline or gone or not large_blocks(route.fields["input"], shared):
                 raise
-            return await self._send_route(
-                client, route, post, renew=True
-            )  # an upload is gone before its time
+            sent = [block["uri"] for step in steps for block in step.get("content") or () if "uri" in block]
+            return await self._send_route(client, route, post, sent)  # an upload is gone before its time
         return body
 
     def _note_id(self, interaction_id: str) -> None:

@@ -5,7 +5,7 @@ import base64
 import hashlib
 import io
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +50,7 @@ class Uploads:
             data = base64.b64decode(block["data"])
             named = block | {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
             try:
-                await self._address(named, client, state, renew=False)
+                await self._address(named, client, state)
             except ServiceError:
                 state.wait("")
                 break
@@ -65,9 +65,9 @@ class Uploads:
         shared: SharedFiles,
         *,
         inline: bool,
-        renew: bool,
+        gone: Container[str] = (),
     ) -> list[StepDict]:
-        """The steps as they are sent. `renew` uploads the files again."""
+        """The steps as they are sent. A file whose address is among those that are `gone` is uploaded again."""
         blocks = large_blocks(steps, shared)
         if not blocks:
             return steps
@@ -85,7 +85,7 @@ class Uploads:
                 sent[id(block)]["data"] = base64.b64encode(path.read_bytes()).decode()
             else:
                 sent[id(block)]["uri"] = await self._address(
-                    shared.get(id(block), block), client, state, renew
+                    shared.get(id(block), block), client, state, gone
                 )
         resolved = []
         for step in steps:
@@ -94,11 +94,13 @@ class Uploads:
             resolved.append(step)
         return resolved
 
-    async def _address(self, block: Json, client: "Client", state: TurnState, renew: bool) -> str:
+    async def _address(
+        self, block: Json, client: "Client", state: TurnState, gone: Container[str] = ()
+    ) -> str:
         hash = block["sha256"]
         async with self._locks[hash]:
             uri = self._files.address(hash, client.account)
-            if uri is None or renew:
+            if uri is None or uri in gone:
                 state.wait(f"Uploading {size_label(block['size'])}")
                 file = (
                     io.BytesIO(base64.b64decode(block["data"]))
