@@ -122,14 +122,11 @@ class Subagents:
         skills = ""
         if "activate_skill" in toolbox.functions:
             skills = instructions.skills_section(self.catalogue)
-        system = instructions.joined(
-            instructions.subagent_prompt(agent, text_in(step["content"][-1:]), model),
-            instructions.SUBAGENT,
-            self.project(),
-            skills,
-            base.settings.get("system_instruction"),
-        )
+        own = instructions.subagent_prompt(agent, text_in(step["content"][-1:]), model)
+        given = base.settings.get("system_instruction")
+        system = instructions.joined(own, instructions.SUBAGENT, self.project(), skills, given)
         spec = base.with_settings(model=model, system_instruction=system)
+        spec = replace(spec, portable_system=instructions.joined(own, given))
         return toolbox.declare(replace(spec, max_rounds=agent.max_turns - 1, who=f"@{agent.name}"))
 
     async def _converse(

@@ -27,6 +27,8 @@ class Exchange:
     """The request's body, without its input, parent and way of delivery."""
     key: str | None = None
     """Hashes what the user chose, as `turn/keys.py` says. None for an exchange that is never replayed."""
+    portable_key: str | None = None
+    """For an agent's request: the same, without what its folder adds."""
     id: str = field(init=False)
     """Hashes the key and the answer, and so the whole conversation up to here. A draft has none."""
     steps: list[StepDict] = field(default_factory=list)
@@ -70,7 +72,7 @@ class Exchange:
 
     def moved_to(self, previous: "Exchange | None") -> "Exchange":
         """The same words after another history. No server holds that conversation yet."""
-        return replace(self, previous=previous, key=None, interaction_id=None).seal()
+        return replace(self, previous=previous, key=None, portable_key=None, interaction_id=None).seal()
 
     def lineage(self, since: "Exchange | None" = None) -> list["Exchange"]:
         """The exchanges after `since`, oldest first, ending with this one."""
@@ -107,7 +109,7 @@ class Exchange:
             "created": self.created,
             "expires": self.expires,
             "environment": self.environment,
-        }
+        } | ({"portable_key": self.portable_key} if self.portable_key else {})
 
     def take_answer(self, stored: "StoredAnswer") -> "Exchange":
         answer = stored.answer
@@ -125,6 +127,7 @@ class Exchange:
         self.created = answer["created"]
         self.expires = answer.get("expires")
         self.environment = answer.get("environment")
+        self.portable_key = self.portable_key or answer.get("portable_key")
         self.origin = stored.origin
         return self
 

@@ -85,6 +85,7 @@ class Lines:
         self.by_key: dict[str, Json] = {}
         """A later line replaces an earlier one."""
         self.by_id: dict[str, Json] = {}
+        self.by_portable_key: dict[str | None, Json] = {}
         self.left: dict[str, float] = {}
         """The fingerprints with which tools left files, each with the time of the latest."""
         self._keys_after: dict[str | None, list[str]] = {}
@@ -97,6 +98,8 @@ class Lines:
     def index(self, line: Json) -> None:
         line["answer"] |= NOT_RECORDED
         self.by_key[line["key"]] = self.by_id[line["id"]] = line
+        if portable_key := line["answer"].get("portable_key"):
+            self.by_portable_key[portable_key] = line
         self._keys_after.setdefault(line.get("previous"), []).append(line["key"])
         for fingerprint in line.get("left", ()):
             self.left[fingerprint] = max(self.left.get(fingerprint, 0), line["answer"]["created"])

@@ -36,6 +36,7 @@ class _Answer(TypedDict):
     cost: float | None
     seconds: float
     created: float
+    portable_key: NotRequired[str]
 
 
 class _Line(TypedDict):

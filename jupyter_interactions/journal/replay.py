@@ -81,6 +81,8 @@ class Replay:
             and draft.key not in self.unsaved
         ):
             stored = self._had(draft, own) or stored
+        if stored is None and draft.portable_key:
+            stored = self._in_notebook(draft.key, draft.endpoint, draft.portable_key)
         if stored is None or not self._is_current(stored):
             return False
         endpoint = draft.endpoint
@@ -176,10 +178,13 @@ class Replay:
             return StoredAnswer(key, held.id, held.endpoint, held.interaction_id, held.answer_json())
         return None
 
-    def _in_notebook(self, key: str, endpoint: str | None) -> StoredAnswer | None:
+    def _in_notebook(
+        self, key: str, endpoint: str | None, portable_key: str | None = None
+    ) -> StoredAnswer | None:
         found, current = {}, self.earlier.as_current(key)
         for notebook in self.notebooks:
             line = notebook.own.by_key.get(current) or notebook.all.by_key.get(current)
+            line = line or notebook.own.by_portable_key.get(portable_key)
             if line and (stored := stored_answer(line, "notebook")).answers_at(endpoint):
                 found[notebook.name] = stored._replace(key=key)
         if len({stored.id for stored in found.values()}) > 1:
@@ -194,7 +199,7 @@ class Replay:
         assert draft.key
         had = self.journal.answer(draft.key, id)
         if had is None and self.notebooks and self.journal.notebook_of(id) is not None:
-            had = self._in_notebook(draft.key, draft.endpoint)
+            had = self._in_notebook(draft.key, draft.endpoint, draft.portable_key)
         if had and had.id == id and had.answers_at(draft.endpoint):
             return had
         return None

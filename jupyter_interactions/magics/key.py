@@ -28,7 +28,7 @@ def run_key_command(session: Session, line: str) -> None:
 
 
 def _enter(session: Session) -> None:
-    typed = getpass.getpass(f"Paste your key from {KEYS_AT}, or press Enter to go on without: ")
+    typed = getpass.getpass(f"Your key from {KEYS_AT} (Enter skips): ")
     key = typed.strip().rpartition("_API_KEY=")[2].strip("\"'“”‘’")
     if not key:
         say("Nothing was saved.")

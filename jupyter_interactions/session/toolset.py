@@ -216,7 +216,8 @@ class Toolset:
         )
         for path, cause in catalogue.problems[:3]:
             state.note(f"Left out {self.workspace.name(path)}: {cause}.")
-        return spec.with_settings(system_instruction=system)
+        portable = instructions.joined(instructions.MAIN, spec.settings.get("system_instruction"))
+        return replace(spec.with_settings(system_instruction=system), portable_system=portable)
 
     def _for_subagent(self, spec: RequestSpec, agent: Subagent, mentioned: list[str]) -> RequestSpec:
         """A subagent has its own system prompt, to which only `-s` on this line adds."""

@@ -19,6 +19,9 @@ from ..steps import Json, StepDict, digest
 from ..wording import reworded
 from .spec import RequestSpec
 
+_FOLDERS_TOOLS = ("activate_skill", "mcp_")
+"""How the names start of the tools that an agent has only where there are skills or MCP servers."""
+
 
 class KeyForm(NamedTuple):
     """One way to hash a spec's requests: today's, or an earlier format's."""
@@ -77,6 +80,17 @@ def is_stored(replay: Replay, spec: RequestSpec, previous: Exchange | None, inpu
     """Whether a request would replay, the first time that a cell makes it."""
     request_hash = Keys(replay, spec).request_hash(previous, input)
     return any(replay.find([f"{request_hash}.1"], spec.endpoint.identity))
+
+
+def portable_key(spec: RequestSpec, draft: Exchange) -> str | None:
+    """An agent's key without what the folder adds, by which its answer is found in a notebook that was handed on."""
+    if spec.portable_system is None or draft.key is None:
+        return None
+    tools = [
+        tool for tool in spec.settings.get("tools", ()) if not tool.get("name", "").startswith(_FOLDERS_TOOLS)
+    ]
+    form = _current_form(spec.with_settings(system_instruction=spec.portable_system, tools=tools))
+    return f"{digest(form.fingerprint, draft.previous_id, form.steps(draft.input))}.{draft.key.rpartition('.')[2]}"
 
 
 def _current_form(spec: RequestSpec) -> KeyForm:

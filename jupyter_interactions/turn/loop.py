@@ -28,7 +28,7 @@ from ..steps import StepDict, answer_text, clip, open_calls, output_blocks, text
 from ..wording import own_words
 from .calls import run_calls
 from .context import TurnContext
-from .keys import Keys
+from .keys import Keys, portable_key
 from .later_edits import input_before_edits
 from .spec import RequestSpec
 from .state import TurnState
@@ -147,6 +147,7 @@ async def _rounds(
     while True:
         key = context.next_key(known_hash or Keys(context.replay, current).request_hash(tip, input))
         tip = current.draft(tip, input, key)
+        tip.portable_key = portable_key(current, tip)
         replayed = await replay_or_send(context, current, tip, state)
         current, known_hash = spec, None
         calls = []
@@ -231,7 +232,7 @@ async def _send(context: TurnContext, spec: RequestSpec, draft: Exchange, state:
         if cause := miss():
             raise SetupError(
                 f"There is no Gemini API key, and {cause}. Nothing was sent.\n"
-                f"Undo the change to get the stored answer back. For a new answer: {HOW_TO_GET_KEY}"
+                f"If you changed something, undo the change to get the stored answer back. For a new one: {HOW_TO_GET_KEY}"
             ) from None
         raise SetupError(str(error)) from None
     except ServiceError as error:

@@ -44,6 +44,8 @@ class RequestSpec:
     """For each attached file or variable, by the first line of its block: its name and its fingerprint."""
     own_tools: frozenset[str] = frozenset()
     """The declared functions that are ours, and not the user's or an MCP server's."""
+    portable_system: str | None = None
+    """For an agent: its system instruction without what this folder and the user's `.gemini` add to it."""
 
     @property
     def model(self) -> str:

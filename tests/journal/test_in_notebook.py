@@ -8,7 +8,7 @@ import sys
 
 import nbformat
 import pytest
-from harness import NOWHERE, Run, call, in_rounds, said, save
+from harness import NOWHERE, Run, agent_file, call, in_rounds, said, save, write
 from nbclient import NotebookClient
 
 LOAD = "%load_ext jupyter_interactions"
@@ -136,7 +136,7 @@ def test_a_miss_names_the_part_and_undoing_it_works_after_the_outputs_are_gone(n
     save(nb.folder / "notebook.ipynb", sources)  # the autosave after Run All has cleared them
     nb.restart(GEMINI_API_KEY=None)
     nb.run("data = [2]", "c0")
-    assert "the attachments (@data)" in (error := nb.fails(sources[1], "c1")) and "Undo the change" in error
+    assert "the attachments (@data)" in (error := nb.fails(sources[1], "c1")) and "undo the change" in error
     nb.run(sources[0], "c0")
     assert "in the prompt" in nb.fails("%gemini -o a Explain @data", "c1")
     assert "the conversation before it" in nb.fails(sources[2], "c2")
@@ -215,6 +215,31 @@ def test_yes_does_not_cover_a_call_from_the_notebook(nb):
     assert nb.value("a, 'made' in globals()") == ("Done.", False) and "skipped" in run.text
     nb.run(sources[0], "c0", replies=["y"])
     assert nb.value("made") == 1
+
+
+def test_an_agents_answer_replays_without_the_authors_folder_but_not_for_the_author(nb, server, home):
+    server.rules[:0] = [
+        in_rounds(call("add_cell", source="x = 1"), when="Add"),
+        in_rounds(call("invoke_agent", agent_name="generalist", prompt="Help"), when="Delegate"),
+    ]
+    skill = {".gemini/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies.\n---\nBe tidy."}
+    write(nb.folder, {"GEMINI.md": "Be brief."} | agent_file("aide") | skill)
+    sources = ["%agent -y -o a Add a cell", "%agent -o b Delegate", "%gemini -o c More"]
+    run_all(nb, sources)
+    nb.restart()
+    save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
+    values, sent = nb.value("a, b, c"), len(server.bodies)
+    (nb.folder / "GEMINI.md").unlink()
+    shutil.rmtree(nb.folder / ".gemini")
+    nb.restart(GEMINI_API_KEY=None)
+    nb.run(sources[0], "c0")
+    assert "system instruction" in nb.fails(sources[1], "c1")
+    receive(nb)
+    for _ in range(2):
+        save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
+        assert nb.value("a, b, c") == values and len(server.bodies) == sent
+        nb.restart(GEMINI_API_KEY=None)
+    assert "system instruction" in nb.fails("%agent -s Other -y -o a Add a cell", "c0")
 
 
 def test_a_value_that_does_not_fit_is_not_bound_and_damage_is_passed_over(nb):
