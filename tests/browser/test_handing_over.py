@@ -31,6 +31,22 @@ def test_run_all_replays_the_chosen_answers_even_if_it_is_saved_without_them_fir
     assert len(server.bodies) == 3
 
 
+def test_an_agents_cells_run_once_in_another_folder(lab, server, folder):
+    server.rules.append(in_rounds(call("add_cell", source="runs.append(1)")))
+    author = lab([LOAD, "runs = []", "%agent -y Add a cell for @above", "print(runs)"])
+    author.run_all()
+    author.restart()
+    author.run_all()
+    author.save()
+    (folder / "other").mkdir()
+    shutil.copy(author.path, folder / "other/received.ipynb")
+    reader = lab(name="other/received.ipynb")
+    reader.run_all()
+    expect(reader.output(2)).to_contain_text("replayed from the notebook")
+    expect(reader.output(4)).to_have_text("[1]")
+    assert len(reader.sources()) == 5 and len(server.bodies) == 2
+
+
 def test_the_requests_button_shows_the_second_request_as_text(lab, server):
     server.rules.append(in_rounds(call("size", name="x")))
     tool = "def size(name: str):\n    'Size.'\n    return '<b>seven</b>'"

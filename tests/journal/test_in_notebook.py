@@ -217,29 +217,26 @@ def test_yes_does_not_cover_a_call_from_the_notebook(nb):
     assert nb.value("made") == 1
 
 
-def test_an_agents_answer_replays_without_the_authors_folder_but_not_for_the_author(nb, server, home):
+def test_an_agents_answer_replays_without_the_authors_folder_but_not_for_the_author(nb, server):
     server.rules[:0] = [
-        in_rounds(call("add_cell", source="x = 1"), when="Add"),
+        in_rounds(call("list_directory", dir_path="."), when="Look"),
         in_rounds(call("invoke_agent", agent_name="generalist", prompt="Help"), when="Delegate"),
     ]
     skill = {".gemini/skills/tidy/SKILL.md": "---\nname: tidy\ndescription: Tidies.\n---\nBe tidy."}
     write(nb.folder, {"GEMINI.md": "Be brief."} | agent_file("aide") | skill)
-    sources = ["%agent -y -o a Add a cell", "%agent -o b Delegate", "%gemini -o c More"]
-    run_all(nb, sources)
-    nb.restart()
+    sources = ["%agent -o a Look around", "%agent -o b Delegate", "%gemini -o c More"]
     save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
     values, sent = nb.value("a, b, c"), len(server.bodies)
     (nb.folder / "GEMINI.md").unlink()
     shutil.rmtree(nb.folder / ".gemini")
     nb.restart(GEMINI_API_KEY=None)
-    nb.run(sources[0], "c0")
-    assert "system instruction" in nb.fails(sources[1], "c1")
+    assert "system instruction" in nb.fails(sources[0], "c0")
     receive(nb)
     for _ in range(2):
         save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
         assert nb.value("a, b, c") == values and len(server.bodies) == sent
         nb.restart(GEMINI_API_KEY=None)
-    assert "system instruction" in nb.fails("%agent -s Other -y -o a Add a cell", "c0")
+    assert "system instruction" in nb.fails("%agent -s Other -o a Look around", "c0")
 
 
 def test_a_value_that_does_not_fit_is_not_bound_and_damage_is_passed_over(nb):
