@@ -41,10 +41,16 @@ def run(bench: Bench) -> None:
         own_cpu = _cpu_for_a_row(kernel, "%gemini --map rows {text} delay=0.5 deltas=1")
         report("CPU for a row", own_cpu, "ms", sdk_cpu + 2, the_SDK_alone=sdk_cpu)
         kernel.run(TABLE.format(5000))
+        before = kernel.process.memory_info().rss
         report(
             "5,000 rows at 0.5 s",
             timed(kernel, "%gemini --map rows {text} delay=0.5 deltas=1")[0] / 1000,
             "s",
+        )
+        report(
+            "5,000 rows at 0.5 s: memory kept afterwards",
+            (kernel.process.memory_info().rss - before) / 1e6,
+            "MB",
         )
 
         for limit, count in ((600, 600), (2400, 1500)):

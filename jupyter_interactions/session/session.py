@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -34,6 +34,7 @@ from ..journal.exchange import Exchange
 from ..journal.exchanges import Journal
 from ..journal.holdings import Holdings
 from ..journal.ownership import Owner
+from ..journal.received import ReceivedTable
 from ..journal.recording import Recording
 from ..journal.replay import Replay
 from ..journal.sent import SentLog
@@ -369,8 +370,11 @@ class Session:
         return other in map(self._unique_key, ran[: ran.index(cell.key)])
 
     def _move_journal(self, _: object) -> None:
-        self.journal.database.close()
+        earlier, name = self.journal.database, self.tree.store.notebook
         self.journal.database = Database(self.settings.journal_folder(self.folder))
+        with closing(earlier), suppress(StorageError):
+            new_name = self._journal_name(self._file_name, self.folder)
+            ReceivedTable(self.journal).take_over(earlier, name, new_name)
         self.kept.held_without_id.clear()
         self.saved_answers.read_again()
         self._saved = None

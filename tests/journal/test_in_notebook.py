@@ -274,6 +274,26 @@ def test_forget_says_that_the_notebook_holds_it_and_the_journal_does_not_take_it
     assert sqlite3.connect(journal).execute("SELECT count(*) FROM received").fetchone() == (0,)
 
 
+def test_a_journal_that_a_cell_moves_leaves_no_copy_of_the_users_answers_behind(nb):
+    sources = ['%config Interactions.journal_dir = "elsewhere"', "%gemini Hello"]
+    save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
+    nb.restart()
+    assert "from the notebook" not in run_all(nb, sources)[1].text
+    assert not [
+        path for path in nb.folder.glob(".jupyter_interactions/*") if b"Answer 1." in path.read_bytes()
+    ]
+
+
+def test_a_journal_that_a_cell_moves_takes_the_received_answers_along(nb):
+    sources = ['%config Interactions.journal_dir = "elsewhere"', "%gemini -o a Hello"]
+    save(nb.folder / "notebook.ipynb", sources, run_all(nb, sources))
+    receive(nb)
+    shutil.rmtree(nb.folder / "elsewhere")
+    save(nb.folder / "notebook.ipynb", sources)
+    run_all(nb, sources)
+    assert nb.value("a") == "Answer 1."
+
+
 def test_a_recording_from_a_gateway_replays_at_any_address_with_the_outputs_cleared(nb):
     sources = ["%chain record answers.jsonl", "%gemini -o a Hello"]
     run_all(nb, sources)
