@@ -10,11 +10,11 @@ PEAK = "__import__('resource').getrusage(0).ru_maxrss"
 
 
 THROUGH_SDK = """
-numbers = iter(range(1000))
+numbers = iter(range({}))
 async def work():
     for n in numbers:
         await asyncio.sleep(0.003)
-        await send(f'review {n} delay=0.5 deltas=1')
+        await send(f'review {{n}} delay=0.5 deltas=1')
 _ = await asyncio.gather(*(work() for _ in range(128)))"""
 
 
@@ -29,14 +29,22 @@ def run(bench: Bench) -> None:
     with bench.kernel("chatlas") as kernel:
         code = "_ = await chatlas.parallel_chat_text(chat, [f'review {n} delay=0.5 deltas=1' for n in range(500)])"
         theirs = timed(kernel, code)[0] / 1000
+    with bench.kernel(warm=False) as kernel:
+        kernel.run(SDK_ALONE)
+        alone = timed(kernel, THROUGH_SDK.format(500))[0] / 1000
+        sdk_cpu = _cpu_for_a_row(kernel, THROUGH_SDK.format(1000))
     with bench.kernel() as kernel:
         kernel.run(TABLE.format(500))
         for flags, factor in (("", 5), ("--pack 20", 15)):
             taken = timed(kernel, f"%gemini --map rows --fresh {flags} {{text}} delay=0.5 deltas=1")[0] / 1000
-            report(f"500 rows at 0.5 s {flags}".strip(), taken, "s", theirs / factor, chatlas=theirs)
-        with bench.kernel(warm=False) as alone:
-            alone.run(SDK_ALONE)
-            sdk_cpu = _cpu_for_a_row(alone, THROUGH_SDK)
+            report(
+                f"500 rows at 0.5 s {flags}".strip(),
+                taken,
+                "s",
+                theirs / factor,
+                chatlas=theirs,
+                the_SDK_alone=alone,
+            )
         kernel.run(TABLE.format(1000))
         own_cpu = _cpu_for_a_row(kernel, "%gemini --map rows {text} delay=0.5 deltas=1")
         report("CPU for a row", own_cpu, "ms", sdk_cpu + 2, the_SDK_alone=sdk_cpu)

@@ -14,6 +14,12 @@ def _start(bench: Bench, who: str, pause: float) -> tuple[float, float]:
         return load, timed(kernel, ASK[who].format(prompt="first"))[0]
 
 
+def _first_through_sdk(bench: Bench) -> float:
+    with bench.kernel(warm=False) as kernel:
+        kernel.run("pass")
+        return timed(kernel, SDK_ALONE)[0]
+
+
 def _measure(bench: Bench, who: str) -> dict[str, float]:
     eager = [_start(bench, who, 0) for _ in range(5)]
     paused = [_start(bench, who, 5) for _ in range(3)]
@@ -30,6 +36,7 @@ def _measure(bench: Bench, who: str) -> dict[str, float]:
 
 def run(bench: Bench) -> None:
     ours, chatlas, jupyter_ai = (_measure(bench, who) for who in LOAD)
+    first_alone = median(5, lambda _: _first_through_sdk(bench))
     with bench.kernel(warm=False) as kernel:
         kernel.run(SDK_ALONE)
         alone = median(45, lambda n: timed(kernel, f"_ = await send('turn {n} deltas=20')")[0])
@@ -39,7 +46,8 @@ def run(bench: Bench) -> None:
         ("both", "Load and first answer together", chatlas["both"] / 1.25),
         ("paused", "First answer after a 5 s pause", 150),
     ):
-        report(title, ours[name], "ms", most, chatlas=chatlas[name], Jupyter_AI=jupyter_ai[name])
+        sdk = {"the_SDK_alone": first_alone} if name == "both" else {}
+        report(title, ours[name], "ms", most, chatlas=chatlas[name], Jupyter_AI=jupyter_ai[name], **sdk)
     others = {"chatlas": chatlas["turn"], "Jupyter_AI": jupyter_ai["turn"], "the_SDK_alone": alone}
     report("A turn of 20 deltas", ours["turn"], "ms", 16, **others)
 

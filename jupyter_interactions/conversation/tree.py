@@ -54,6 +54,8 @@ class Tree:
         """The cells, with what they show, for which the journal was asked in vain."""
         self._seen_shown: dict[str, tuple[str, ...]] = {}
         """What each cell showed when that was last compared with what it holds."""
+        self._page_loaded: Sequence[CellInfo] = ()
+        """The last page whose cells were all looked for in the journal."""
         self._splicer = Splicer()
         self._edited = False
         """Until a cell runs again or goes, nothing can be stale."""
@@ -221,9 +223,9 @@ class Tree:
 
     def snapshot(self, page: Sequence[CellInfo]) -> "Tree":
         """A copy that another thread may ask about this page."""
-        for cell in page:
-            if cell.id not in self.runs:
-                self.turns_of(cell)
+        if page is not self._page_loaded:
+            self.standing(page)
+            self._page_loaded = page
         snapshot = copy.copy(self)
         snapshot.store = self.store.snapshot()
         snapshot.runs = self.runs.copy()  # a list that changes meanwhile is followed by another snapshot

@@ -10,6 +10,7 @@ from typing import Any
 from ..api.endpoint import is_stand_in
 from ..api.models import EMBEDDED
 from ..errors import StorageError
+from ..garbage import no_collection
 from ..steps import Json
 from .exchange import Exchange
 from .lines import FORMAT, HEADER, VERSION, Lines, as_text, is_whole, parse, stored_answer
@@ -34,8 +35,13 @@ class Recording(Lines):
         """Of the lines at the file's end."""
         self._earlier_keys: dict[str, list[str]] = {}
         """Those of the lines of version 1, by their request's hash."""
-        self._has_geminis = has_header = False
-        for number, text in enumerate(re.split("\r\n?|\n", self._read()), 1):
+        self._has_geminis = False
+        self._take_all(self._read())
+
+    @no_collection()
+    def _take_all(self, content: str) -> None:
+        has_header = False
+        for number, text in enumerate(content.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
             if text.strip() and has_header:
                 self._take(number, text.strip())
             elif text.strip():

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..conversation.side_lines import begin_cell_in_this_task
-from ..imports import importing
+from ..garbage import no_collection
 from ..lab.protocol import NAME, NotebookCells
 from ..live_page import PageLine
 from ..notebook_files import CARRIES_ANSWERS, holds
@@ -60,7 +60,7 @@ class CellTracker:
     @property
     def session(self) -> "Session":
         """Made at its first use, which keeps `%load_ext` quick."""
-        with importing():
+        with no_collection():
             from ..session.session import Session
 
         with self._lock:

@@ -15,7 +15,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from ..imports import importing
+from ..garbage import no_collection
 from ..line import merged, option_help, parse_line
 from ..options import Options
 from .cells import CellTracker
@@ -129,7 +129,7 @@ class InteractionMagics(Magics):
         run_key_command(self._cells.session, line)
 
     def _ask(self, prompt: str, given: dict[str, Any], local_ns: dict[str, Any] | None) -> Any:
-        with importing():
+        with no_collection():
             from ..session.asking import ask, value_of
             from ..views.output import say
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from ..garbage import no_collection
 from ..journal.exchanges import Journal
 from ..journal.lines import FORMAT, VERSION, Lines, parse
 from ..journal.received import NotebookAnswers, Received, ReceivedTable, SavedLine
@@ -103,6 +104,7 @@ class SavedAnswers:
         agreed = shown[0] if shown and all(keys == shown[0] for keys in shown) else {}
         return SavedView(notebooks, agreed, records)
 
+    @no_collection()
     def _read(self, path: Path) -> _SavedNotebook:
         stamp = stamp_of(path)
         if path not in self._files or self._files[path].stamp != stamp:

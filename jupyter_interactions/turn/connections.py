@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ..api.endpoint import Endpoint
 from ..api.keys import COLAB_SECRET, check_key, find_key, is_colab, missing_key
-from ..imports import importing
+from ..garbage import no_collection
 from ..kernel_queue import Caller
 from ..masking import KEY_NAMES
 
@@ -100,7 +100,7 @@ class Connections:
 
     def _client(self, url: str, key: str | None, *, vertex: bool) -> "Client":
         if (url, key, vertex) not in self._clients:
-            with importing():
+            with no_collection():
                 from ..api.client import Client
 
                 self._clients.setdefault((url, key, vertex), Client(url, key, vertex=vertex))

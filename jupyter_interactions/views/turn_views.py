@@ -21,6 +21,8 @@ INTERVAL = 0.25
 """Seconds between redraws. More often, and the browser cannot keep up with the formulas."""
 FIRST_DRAW = 0.08
 """Seconds before the live view appears. An answer that is whole by then shows as its record alone."""
+FIRST_REQUEST = 0.3
+"""Seconds that it waits after the SDK has loaded, since that takes long over its first request."""
 ON_ITS_WAY = "This answer was still on its way. Run the cell again to get it."
 BYTES_PER_SECOND = 20_000
 """A tail that cannot be cut, such as one long fence, is redrawn less often."""
@@ -178,7 +180,7 @@ class LiveView(FinalView):
             return
         if self._widget is None and not urgent:
             if state.is_connecting and not state.waiting:
-                self._first_due = now + 2 * FIRST_DRAW
+                self._first_due = now + FIRST_REQUEST
                 self._fill(
                     [
                         (

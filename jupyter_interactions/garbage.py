@@ -1,4 +1,4 @@
-"""Makes the large imports quicker."""
+"""Spares Python's garbage collector work that would find nothing."""
 
 import gc
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def importing() -> Iterator[None]:
-    """An import makes many objects and frees few, so looking for garbage meanwhile only takes time."""
+def no_collection() -> Iterator[None]:
+    """For an import, or the reading of a large file, which makes many objects and frees few."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
