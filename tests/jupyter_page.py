@@ -46,7 +46,7 @@ def jupyter(folder, environment, *, disabled=False, windowing="none", command=("
     (config / "labconfig").mkdir()
     page_config = {
         "exposeAppInBrowser": True,
-        "disabledExtensions": {"jupyter-interactions": disabled, "jupyterlab-plotly": True},
+        "disabledExtensions": {"jupyter-interactions": disabled},
     }
     (config / "labconfig/page_config.json").write_text(json.dumps(page_config), "utf-8")
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -81,7 +81,9 @@ def test_the_demo_opens_the_tour(answerer, tmp_path, home):
         "demo",
     )
     model = {"JUPYTER_INTERACTIONS_LOCAL_MODEL": model_file()} if answerer == "local" else {}
-    environment = clean_environment(home, HF_ENDPOINT=NOWHERE, JUPYTER_INTERACTIONS_MAX_TOKENS=60, **model)
+    environment = clean_environment(
+        home, HF_ENDPOINT=NOWHERE, HF_HUB_OFFLINE=1, JUPYTER_INTERACTIONS_MAX_TOKENS=60, **model
+    )
     with browser() as chromium, jupyter(folder, environment, command=command) as url:
         tour = Notebook(chromium.new_page(), url, folder, name="tour.ipynb")
         tour.command("notebook:clear-all-cell-outputs")
