@@ -2,6 +2,7 @@
 
 import base64
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from typing import cast
@@ -30,7 +31,9 @@ class _Checkpoint:
 class StreamAccumulator:
     """One answer as it arrives, over any number of continuation hops and reconnections."""
 
-    def __init__(self) -> None:
+    def __init__(self, input: Sequence[StepDict] = ()) -> None:
+        """A job's steps may begin with an echo of all that was sent, which ends with this `input`."""
+        self._results_sent = {step["call_id"] for step in input if "call_id" in step}
         self.steps: list[StepDict] = []
         self.interaction: Json = {}
         """The latest of `id`, `status`, `model`, `usage` and the like."""
@@ -68,7 +71,8 @@ class StreamAccumulator:
         self.interaction |= {k: v for k, v in interaction.items() if k not in ("steps", "input") and v}
         self.done = self.status not in RUNNING
         steps = interaction.get("steps") or []
-        answer = list(dropwhile(lambda step: step.get("type") in _INPUT, steps))
+        start = max((place for place, step in enumerate(steps) if self._was_sent(step)), default=0)
+        answer = list(dropwhile(lambda step: step.get("type") in _INPUT, steps[start:]))
         if answer:
             self.steps[:] = answer
             self._resumable = False
@@ -162,8 +166,17 @@ class StreamAccumulator:
             return
         fields = {name: value for name, value in step.items() if (name, value) != ("signature", "")}
         self._indexed[index] = {"type": "unknown"} | fields
-        if self.steps or step.get("type") not in _INPUT:  # a job's stream can begin by echoing its input
+        if self._was_sent(step):
+            self.steps.clear()
+        elif self.steps or step.get("type") not in _INPUT:
             self.steps.append(cast(StepDict, self._indexed[index]))
+
+    def _was_sent(self, step: Json) -> bool:
+        """If so, neither it nor any step before it is part of the answer."""
+        kind = step.get("type")
+        return kind == "user_input" or (
+            kind == "function_result" and step.get("call_id") in self._results_sent
+        )
 
     def _stop(self, index: int) -> None:
         text = "".join(self._arguments.pop(index, ())).strip()

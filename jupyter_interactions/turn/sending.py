@@ -65,7 +65,7 @@ class ModelRequest:
         self.spec = spec
         self.draft = draft
         self.state = state
-        self.accumulator = StreamAccumulator()
+        self.accumulator = StreamAccumulator(draft.input)
         self.extra_fields: Json = {}
         """For every body, such as a sandbox."""
         self.has_begun = False

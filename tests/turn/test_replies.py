@@ -7,6 +7,7 @@ import pytest
 from harness import SHARED, TOKEN, agent_file, write
 from protocols import replying
 
+from jupyter_interactions.api.accumulator import StreamAccumulator
 from jupyter_interactions.api.endpoint import Endpoint
 from jupyter_interactions.api.failures import from_body
 from jupyter_interactions.steps import Usage
@@ -292,3 +293,29 @@ def test_colabs_secret_is_read_once_on_the_kernels_thread(new_kernel):
     assert "Colab's secret" in kernel.fails("%gemini Hi")
     kernel.run(f"secret = {TOKEN!r}\n%gemini --map range(30) Row {{item}}\n%gemini Again")
     assert kernel.value("asked") == [True, True]
+
+
+@pytest.mark.parametrize("after_a_call", [False, True])
+def test_a_job_that_resends_its_history_and_is_polled_gives_only_its_own_answer(nb, server, after_a_call):
+    def rule(request):
+        if request.prompt == "Two" and after_a_call and request.history[-1]["type"] == "user_input":
+            return {"say": "On the way.", "call": [{"name": "forget"}]}
+        if request.prompt == "Two" and "previous_interaction_id" in request.body:
+            return {"fault": {"status": 404}}
+        return {"say": f"About {request.prompt}."}
+
+    server.rules.append(rule)
+    server.quirks.refuse_streams = True
+    nb.run("def forget(): return 1\n%gemini One\njob = %gemini -b -t forget Two\nanswer = job.result()")
+    assert nb.value("answer") == "About Two." and len(server.bodies[-1]["input"]) > 2
+
+
+def test_a_stream_that_echoes_a_whole_history_gives_only_the_answer():
+    result = {"type": "function_result", "call_id": "ours"}
+    steps = [{"type": kind} for kind in ("user_input", "model_output", "user_input", "function_call")]
+    steps += [result, {"type": "thought"}, {"type": "function_result", "call_id": "the agent's own"}]
+    accumulator = StreamAccumulator([result])
+    accumulator.apply(
+        [{"event_type": "step.start", "index": n, "step": step} for n, step in enumerate(steps)]
+    )
+    assert accumulator.steps == steps[-2:]
