@@ -16,6 +16,8 @@ from jupyter_page import LOAD, Notebook, browser, jupyter
 SET_UP = """import pandas as pd, numpy as np; from jupyter_interactions import ask
 tables = {n: pd.DataFrame({'when': pd.date_range('2001', periods=n * 9000, freq='min'), 'site': ['Åre', '東京', None] * (n * 3000), 'x': np.arange(n * 9000) / 7}) for n in (1, 10)}
 rows = {n: [f'row {k}' for k in range(n * 20)] for n in (1, 10)}
+labelled = {n: pd.DataFrame({'text': rows[n], 'mine': ['The', 'other'] * (n * 10)}) for n in (1, 10)}
+sheets = {n: {f'sheet {k}': tables[1].head(300) for k in range(n * 2)} for n in (1, 10)}
 look = lambda key: str(key) * 200"""  # noqa: E501
 NUMBERS = count()
 HEADER = ["Milliseconds: usual / ten times", "Cell magic", "Line magic", "Python", "Terminal", "Browser"]
@@ -37,6 +39,19 @@ FEATURES: dict[str, Callable[[int], tuple[str, dict[str, object], str]]] = {
     ),
     "A job of 20 steps, to its start": lambda n: ("-b", {"background": True}, f"steps={n * 20}"),
     "20 rows": lambda n: (f"--map rows[{n}]", {"map": f"rows[{n}]"}, "{item} deltas=1"),
+    "20 rows with a score": lambda n: (
+        f"--map labelled[{n}] --gold mine",
+        {"map": f"labelled[{n}]", "gold": "mine"},
+        "{text} deltas=1 size=3",
+    ),
+    "A comparison of 2 answers": lambda n: (f"--repeat {n * 2}", {"repeat": n * 2}, "compare"),
+    "A dict of 2 tables": lambda n: ("", {}, f"@sheets[{n}]"),
+    "A selection from 9,000 rows": lambda n: ("", {}, f"@tables[{n}][['site','x']]"),
+    "A batch of 20 rows, to its start": lambda n: (
+        f"--map rows[{n}] --tier batch",
+        {"map": f"rows[{n}]", "tier": "batch"},
+        "{item} deltas=1",
+    ),
 }
 FORMS: dict[str, Callable[[str, dict[str, object], str], str]] = {
     "cell": lambda flags, _, prompt: f"%%gemini --alone {flags}\n{prompt}",
