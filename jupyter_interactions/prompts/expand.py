@@ -112,13 +112,15 @@ def expand(prompt: str, known: PromptNames, *, raw: bool = False) -> Expansion:
     expansion = Expansion()
     position, size = 0, len(prompt)
     seen: set[str] = set()
+    filled: dict[tuple[str, str], str | Column | None] = {}
     for token in scan(prompt):
         if token.kind in ("quoted", "reference"):
             if not _refer_to_selection(token, prompt, known, expansion) and token.text not in seen:
                 seen.add(token.text)
                 _refer(token, known, expansion)
             continue
-        part = _insert(token, prompt, known, expansion)
+        part = filled.get((token.kind, token.text)) or _insert(token, prompt, known, expansion)
+        filled[token.kind, token.text] = part
         if part is None:
             continue
         expansion.parts += [prompt[position : token.start], part]
@@ -236,12 +238,13 @@ def _refer_to_selection(token: Token, prompt: str, known: PromptNames, expansion
     if not found or found["root"] not in known.names or found["root"] in known.columns:
         return False
     name, after = found[0], prompt[found.end() : found.end() + 1]
+    is_code = after == "[" or (after == "(" and _is_callable(name, known))
+    if not is_code and PATH.fullmatch(name) and name in token.text:
+        return False
     if any(_is_on_disk(other) for other in possible_names(token) if len(other) >= len(name)):
         return False
-    if after == "[" or (after == "(" and _is_callable(name, known)):
+    if is_code:
         raise not_evaluated(f"@{name}{after}…")
-    if PATH.fullmatch(name) and name in token.text:
-        return False
     _attach_variable(name, known, expansion)
     return True
 
