@@ -44,10 +44,7 @@ def jupyter(folder, environment, *, disabled=False, windowing="none", command=("
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values), "utf-8")
     (config / "labconfig").mkdir()
-    page_config = {
-        "exposeAppInBrowser": True,
-        "disabledExtensions": {"jupyter-interactions": disabled},
-    }
+    page_config = {"exposeAppInBrowser": True, "disabledExtensions": {"jupyter-interactions": disabled}}
     (config / "labconfig/page_config.json").write_text(json.dumps(page_config), "utf-8")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

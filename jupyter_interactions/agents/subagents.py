@@ -126,8 +126,10 @@ class Subagents:
         given = base.settings.get("system_instruction")
         system = instructions.joined(own, instructions.SUBAGENT, self.project(), skills, given)
         spec = base.with_settings(model=model, system_instruction=system)
-        spec = replace(spec, portable_system=instructions.joined(own, given))
-        return toolbox.declare(replace(spec, max_rounds=agent.max_turns - 1, who=f"@{agent.name}"))
+        portable = instructions.joined(own, given)
+        return toolbox.declare(
+            replace(spec, max_rounds=agent.max_turns - 1, who=f"@{agent.name}", portable_system=portable)
+        )
 
     async def _converse(
         self, call: Call, agent: Subagent, step: StepDict, child: TurnState, named: bool, extra: Toolbox

@@ -17,6 +17,7 @@ from ..journal.exchange import Exchange, id_of
 from ..journal.replay import Replay
 from ..steps import Json, StepDict, digest
 from ..wording import reworded
+from .samples import sample_number
 from .spec import RequestSpec
 
 _FOLDERS_TOOLS = ("activate_skill", "mcp_")
@@ -90,7 +91,9 @@ def portable_key(spec: RequestSpec, draft: Exchange) -> str | None:
         tool for tool in spec.settings.get("tools", ()) if not tool.get("name", "").startswith(_FOLDERS_TOOLS)
     ]
     form = _current_form(spec.with_settings(system_instruction=spec.portable_system, tools=tools))
-    return f"{digest(form.fingerprint, draft.previous_id, form.steps(draft.input))}.{draft.key.rpartition('.')[2]}"
+    return (
+        f"{digest(form.fingerprint, draft.previous_id, form.steps(draft.input))}.{sample_number(draft.key)}"
+    )
 
 
 def _current_form(spec: RequestSpec) -> KeyForm:

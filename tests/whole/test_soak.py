@@ -81,11 +81,7 @@ class Weather:
         ):
             command = call("run_shell_command", command=f"echo '{prompt}' >> acts.txt")
             reply = {"call": [call("inspect_variable", name="key"), command]}
-        if (
-            prompt.startswith("cells")
-            and request.history[-1]["type"] == "user_input"
-            and len(request.history) == 1
-        ):
+        if prompt.startswith("cells") and len(request.history) == 1:
             reply = {"call": [call("add_cell", source="made = 1")]}
         if prompt.startswith("dear"):  # with no faults, so that what the service would bill is known
             self.dear_answers[prompt.partition(";")[0]] += 1
