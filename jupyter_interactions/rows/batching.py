@@ -27,11 +27,11 @@ _ROWS_AT_A_TIME = 200
 
 async def ask_in_batches(context: TurnContext, runner: RowRunner, likely_cost: float) -> None:
     await runner.replay_begun(context)
-    if not runner.waiting:
+    if not runner.results.waiting:
         return
     if context.settings.offline:
         raise OfflineError(
-            f"Offline, and there is no stored answer for {plural(len(runner.waiting), 'row')}. Nothing was sent.\n"
+            f"Offline, and there is no stored answer for {plural(len(runner.results.waiting), 'row')}. Nothing was sent.\n"
             "Undo the change, or run: %config Interactions.offline = False"
         )
     await _Batches(context, runner).run(likely_cost)
@@ -44,7 +44,7 @@ class _Batches:
         assert isinstance(context.sender, BackgroundSender)
         self._context, self._runner = context, runner
         self._handle, self._table = context.sender.handle, context.sender.table
-        self._hashes = {runner.key_of(hash): hash for hash in runner.waiting}
+        self._hashes = {runner.requests.key_of(hash): hash for hash in runner.results.waiting}
         self._answered: dict[str, str] = {}
         self._batches: list[Batch] = []
         self._sending = asyncio.Lock()
@@ -69,7 +69,7 @@ class _Batches:
         reservation = Reservation("managed agent", cost, cost, CostsSeen())
         if is_running:
             return self._context.budget.hold(reservation)
-        return self._context.budget.reserve(reservation, self._runner.state.wait)
+        return self._context.budget.reserve(reservation, self._runner.results.state.wait)
 
     async def _take_up_earlier(self) -> deque[str]:
         """Gives the keys of the rows that no batch holds."""
@@ -88,7 +88,7 @@ class _Batches:
             if await batch.exists():
                 batch.save()
                 self._batches.append(batch)
-                runner.state.note(
+                runner.results.state.note(
                     "Reattached to the batch that was started earlier; its rows were not sent again."
                 )
                 for key in keys:
@@ -96,18 +96,20 @@ class _Batches:
         return deque(unsent)
 
     def _batch(self, pending: Pending) -> Batch:
-        return Batch(self._context, self._runner.spec.endpoint, pending, self._runner.state, self._take)
+        return Batch(
+            self._context, self._runner.spec.endpoint, pending, self._runner.results.state, self._take
+        )
 
     async def _take(self, answer: Exchange, problem: str) -> None:
         assert answer.key
         hash = self._hashes.get(answer.key)
-        if hash is not None and hash in self._runner.waiting:
+        if hash is not None and hash in self._runner.results.waiting:
             self._answered[hash] = answer.key
             await self._runner.take_answer(self._context, hash, answer, problem)
 
     async def _send_some(self, unsent: deque[str]) -> None:
         """As many rows as one batch takes. If the project's queue is full, they wait for an earlier batch."""
-        self._runner.state.wait("Sending the batch")
+        self._runner.results.state.wait("Sending the batch")
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "requests.jsonl")
             keys = await self._write(unsent, path)
@@ -145,7 +147,7 @@ class _Batches:
     async def _write(self, unsent: deque[str], path: Path) -> list[str]:
         """Takes rows from `unsent` until the file is full, and gives their keys."""
         context, runner = self._context, self._runner
-        most = max(1, limits.MOST_TOKENS // max(1, runner.input_tokens(context.estimator)))
+        most = max(1, limits.MOST_TOKENS // max(1, runner.survey.input_tokens(context.estimator)))
         client = await context.client(runner.spec.endpoint)
         keys: list[str] = []
         with path.open("wb") as file:
@@ -154,10 +156,10 @@ class _Batches:
                 try:
                     input = await runner.input_of(context, self._hashes[key])
                 except InputError as error:
-                    runner.fail(self._hashes[key], str(error).splitlines()[0])
+                    runner.results.settle_and_show(self._hashes[key], str(error).splitlines()[0])
                     continue
                 input = await context.uploads.resolve(
-                    input, client, runner.state, context.shared_files, inline=False
+                    input, client, runner.results.state, context.shared_files, inline=False
                 )
                 line = mask(
                     json.dumps({"key": key, "request": batch_request(runner.spec.settings, input)})
@@ -176,8 +178,8 @@ class _Batches:
         await self._unless_stopping()
         for key in batch.pending.rows.split():
             hash = self._hashes.get(key)
-            if hash is not None and hash in self._runner.waiting:
-                self._runner.fail(
+            if hash is not None and hash in self._runner.results.waiting:
+                self._runner.results.settle_and_show(
                     hash,
                     f"The batch ended as {ended.status}, with no answer for this row. {ended.error}".strip(),
                 )

@@ -45,14 +45,14 @@ class Gold:
     def score(self, runners: Sequence[RowRunner]) -> Scored:
         runs = [
             Run(
-                runner.tally.variant,
+                runner.results.tally.variant,
                 self.labels,
-                runner.column(self.field),
-                [bool(error) for error in runner.errors()],
+                runner.results.column(self.field),
+                [bool(error) for error in runner.results.errors()],
             )
             for runner in runners
         ]
-        scores = scores_of(runs, self.field, self.column, runners[0].fields.choices[self.field])
+        scores = scores_of(runs, self.field, self.column, runners[0].results.fields.choices[self.field])
         examples = [
             [
                 [runner.requests.template.label(row, 300), run.labels[row], run.answers[row]]

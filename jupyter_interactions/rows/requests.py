@@ -53,6 +53,9 @@ class RowRequests:
             return hash
         return f"{hash}-{self.sample}"
 
+    def key_of(self, hash: str, kind: EntryKind = "1") -> str:
+        return f"{self.request_hash(hash)}.{kind}"
+
     def name(self, row: int) -> tuple[str, list[Json]]:
         """A row's hash and blocks. Raises `InputError` if it cannot be sent."""
         blocks = self.template.blocks(row)
@@ -76,7 +79,7 @@ class RowRequests:
         self, hash: str, kind: EntryKind, blocks: list[Json], text: str, source: Exchange, rows: int
     ) -> Exchange:
         """A row's own entry in the journal, with its share of an answer that came by another request."""
-        entry = self.spec.draft(self.previous, [user_input(blocks[-1])], f"{self.request_hash(hash)}.{kind}")
+        entry = self.spec.draft(self.previous, [user_input(blocks[-1])], self.key_of(hash, kind))
         entry.steps, entry.created = [model_output(text)], time.time()
         entry.model, entry.source, entry.expires = source.model, source.source, source.expires
         entry.usage = source.usage // rows

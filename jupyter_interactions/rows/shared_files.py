@@ -18,13 +18,13 @@ async def upload_shared(context: TurnContext, runner: RowRunner) -> SharedFiles:
     blocks = [block for block in runner.requests.shared if len(block.get("data", "")) >= SMALLEST_UPLOAD]
     if not blocks or not spec.may_upload or spec.endpoint.embedded or context.settings.offline:
         return {}
-    if runner.unanswered < FEWEST_REQUESTS * runner.pack:
+    if runner.survey.unanswered < FEWEST_REQUESTS * runner.pack:
         return {}
     try:
         client = await context.client(spec.endpoint)
     except NoKeyError:  # the first row meets it too, and says why no stored answer fits
         return {}
-    return await context.uploads.share(blocks, client, runner.state)
+    return await context.uploads.share(blocks, client, runner.results.state)
 
 
 def most_at_once(context: TurnContext, runner: RowRunner) -> int:

@@ -61,18 +61,18 @@ class TableTask:
 
     @property
     def is_slow(self) -> bool:
-        return any(part.runner.waiting for part in self.parts)
+        return any(part.runner.results.waiting for part in self.parts)
 
     def first_request(self, previous: Exchange | None) -> Request | None:
         for part in self.parts:
             runner = part.runner
-            if groups := runner.groups():
+            if groups := runner.results.groups():
                 spec, input = runner.requests.build(groups[0], runner.requests.blocks_of(groups[0]))
                 return runner.answerer.first_request(spec, previous, input)
         return None
 
     async def run(self, context: TurnContext, previous: Exchange | None, state: TurnState) -> Outcome:
-        progress = self.parts[0].runner.progress
+        progress = self.parts[0].runner.results.progress
         if self.is_slow:
             state.begin()
         progress.start()
@@ -121,12 +121,19 @@ class TableTask:
         """Those of what varies, then the answer's, and last that of the errors."""
         runners = [part.runner for part in self.parts]
         columns = []
-        for name in runners[0].tally.variant:
-            values = chain.from_iterable([runner.tally.variant[name]] * self.rows.count for runner in runners)
+        for name in runners[0].results.tally.variant:
+            values = chain.from_iterable(
+                [runner.results.tally.variant[name]] * self.rows.count for runner in runners
+            )
             columns.append(Added(name, int if name == RUN else str, list(values)))
-        for name, kind in runners[0].fields.kinds.items():
-            columns.append(Added(name, kind, [value for runner in runners for value in runner.column(name)]))
-        return [*columns, Added(ERROR, str, [error for runner in runners for error in runner.errors()])]
+        for name, kind in runners[0].results.fields.kinds.items():
+            columns.append(
+                Added(name, kind, [value for runner in runners for value in runner.results.column(name)])
+            )
+        return [
+            *columns,
+            Added(ERROR, str, [error for runner in runners for error in runner.results.errors()]),
+        ]
 
     def _preview(self, columns: list[Added]) -> list[list[Any]]:
         """Failed rows first. A row's variants stand together."""

@@ -20,7 +20,9 @@ from ..prompts.file_groups import files_matching, no_match
 from ..rows.fields import ERROR, Fields
 from ..rows.gold import Gold
 from ..rows.requests import RowRequests
+from ..rows.results import RowResults
 from ..rows.runner import RowRunner
+from ..rows.survey import RowSurvey
 from ..rows.table import ITEM, MOST_ROWS, Rows
 from ..rows.task import Part, TableTask
 from ..rows.template import Template
@@ -102,20 +104,20 @@ class TablePlanner:
 
     def _part(self, placement: Placement) -> Part:
         session, runner = self._session, self._runner(placement)
-        runner.survey(self._estimator)
-        table_hash = digest(runner.hashes, self._options.pack)
+        runner.survey.name_rows(self._estimator)
+        table_hash = digest(runner.results.hashes, self._options.pack)
         self._samples[table_hash] += 1
         runner.requests.sample = self._samples[table_hash]
         as_of = session.samples.had(runner.requests.key).as_of
         is_batch = self._options.tier == "batch"
-        found = runner.find_stored(
+        found = runner.survey.find_stored(
             replace(session.replay(ROWS), as_of=as_of), self._in_batches if is_batch else ()
         )
         if as_of is None and cell_id(placement.node.cell):
             self._shared += found
         if self._in_batches and not (is_batch or runner.spec.fresh):
             self._refuse_rows_in_batch(runner)
-        count, cost = runner.estimate(self._estimator, self._in_batches if is_batch else ())
+        count, cost = runner.survey.estimate(self._estimator, self._in_batches if is_batch else ())
         self._to_ask += count
         self._requests += math.ceil(count / runner.pack)
         return Part(runner, table_hash, as_of, cost)
@@ -147,9 +149,8 @@ class TablePlanner:
         self._progress.tallies.append(
             Tally(labels, template.written, shared, spec.settings, options.pack or 1)
         )
-        runner = RowRunner(
-            requests, answerer, self._fields, state, self._progress, self._progress.tallies[-1]
-        )
+        results = RowResults(requests, self._fields, state, self._progress, self._progress.tallies[-1])
+        runner = RowRunner(requests, answerer, results, RowSurvey(requests, results, answerer.is_plain))
         if options.tier == "batch":
             _check_batch(runner)
         return runner
@@ -163,8 +164,8 @@ class TablePlanner:
             )
 
     def _refuse_rows_in_batch(self, runner: RowRunner) -> None:
-        for hash in runner.waiting:
-            if job := self._in_batches.get(runner.key_of(hash)):
+        for hash in runner.results.waiting:
+            if job := self._in_batches.get(runner.requests.key_of(hash)):
                 raise InputError(
                     f"Some of these rows are in the unfinished batch of the job {job}, and would be paid for twice. "
                     "Nothing was sent.\n"
