@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from itertools import product
 from math import prod
-from typing import Any, Literal, NamedTuple, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from .errors import InputError, did_you_mean
 from .settings import THINKING, TIERS
@@ -345,47 +345,6 @@ def _one_or_several(name: str, *given: Any) -> str | list[str]:
     if len(set(values)) == 1:
         return values[0]
     return list(dict.fromkeys(values))
-
-
-class Keywords(TypedDict, total=False):
-    """The options as `ask()` takes them, for editors and type checkers; all but those that can make it give a job."""
-
-    model: str | Sequence[str] | None
-    system: str | Sequence[str] | None
-    think: str | Sequence[str] | None
-    repeat: int | None
-    tier: str | None
-    max_tokens: int | None
-    seed: int | None
-    set: str | Sequence[str] | Mapping[str, Any]
-    chain: str | None
-    new: bool
-    alone: bool
-    after: Any
-    fresh: bool
-    no_store: bool
-    out: str | None
-    schema: Any
-    format: AnswerFormat | None
-    tools: Any
-    tool: Any
-    skills: str | Sequence[str]
-    skill: str | Sequence[str]
-    yes: bool
-    plan: bool
-    repo: str | None
-    network: str | None
-    map: Any
-    limit: int | None
-    sample: int | None
-    gold: str | Sequence[str] | Mapping[str, str]
-    pack: int | None
-    concurrency: int | None
-    rpm: int | None
-    fix: bool
-    raw: bool
-    dry_run: bool
-    quiet: bool
 
 
 TABLE: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Options) if item.metadata}

@@ -11,8 +11,9 @@ from traitlets import TraitError
 
 from .errors import InputError, did_you_mean
 from .jobs.job import Job
+from .keywords import Keywords
 from .magics import current_session
-from .options import Keywords, Options
+from .options import Options
 from .rows.score import Score, score_table
 from .session import asking
 from .session.references import reference_in

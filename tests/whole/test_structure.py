@@ -8,7 +8,8 @@ from graphlib import TopologicalSorter
 import grimp
 from harness import ROOT
 
-from jupyter_interactions.options import TABLE, Keywords
+from jupyter_interactions.keywords import Keywords
+from jupyter_interactions.options import TABLE
 
 USERS_CODE = """
 from typing import assert_type
