@@ -23,6 +23,7 @@ from google.genai._gaos.models import CreateInteractionRequest
 from google.genai._interactions import APIError
 
 from ..errors import ServiceError, SetupError
+from ..garbage import collect_young_soon
 from ..masking import mask, remember_key
 from ..steps import Json, digest, parse_json
 from . import failures, wire
@@ -79,6 +80,7 @@ class Client:
         except (ValueError, httpx2.InvalidURL, GoogleAuthError) as error:
             raise SetupError(f"The SDK cannot start: {error}\nCheck its GOOGLE_* variables.") from None
         self.sdk: Any = self._owner.aio
+        self._interactions = self.sdk.interactions
         self._templates: dict[tuple[str, bool], CreateInteractionRequest] = {}
 
     async def close(self) -> None:
@@ -90,8 +92,9 @@ class Client:
     ) -> None:
         """Send a request, and give what comes back to the accumulator."""
         template = self._template_for(body)
+        collect_young_soon()  # the SDK builds a class of 2 MB for each request
         with self.errors(timeout):
-            call = self.sdk.interactions.with_streaming_response.create(
+            call = self._interactions.with_streaming_response.create(
                 request=template, extra_body=mask(body), timeout=timeout
             )
             await self._read(call, accumulator, changed)
@@ -119,18 +122,16 @@ class Client:
         if stream:
             more["last_event_id"] = accumulator.reconnect()
         with self.errors(timeout):
-            call = self.sdk.interactions.with_streaming_response.get(
-                id, stream=stream, timeout=timeout, **more
-            )
+            call = self._interactions.with_streaming_response.get(id, stream=stream, timeout=timeout, **more)
             await self._read(call, accumulator, changed)
 
     async def cancel(self, id: str) -> None:
         with self.errors():
-            await self.sdk.interactions.with_raw_response.cancel(id)
+            await self._interactions.with_raw_response.cancel(id)
 
     async def delete(self, id: str) -> None:
         with self.errors():
-            await self.sdk.interactions.with_raw_response.delete(id)
+            await self._interactions.with_raw_response.delete(id)
 
     async def upload(self, path: Path | io.BytesIO, mime_type: str) -> str:
         """Put a file in the Files API, wait until it is usable, and return its URI."""

@@ -1,0 +1,47 @@
+"""The garbage collector is spared work, and the user's own settings for it are kept."""
+
+import gc
+
+import pytest
+
+from jupyter_interactions.garbage import MANY_OBJECTS, no_collection
+
+
+@pytest.fixture(autouse=True)
+def usual_collector():
+    yield
+    gc.unfreeze()
+    gc.enable()
+
+
+def load_many():
+    with no_collection():
+        return [[] for _ in range(MANY_OBJECTS * 2)]
+
+
+def test_what_was_loaded_is_not_looked_at_again_and_can_still_be_freed():
+    loaded = load_many()
+    assert gc.isenabled() and len(gc.get_objects(0)) < MANY_OBJECTS
+    for item in loaded:
+        item.append(item)
+    del loaded
+    assert gc.collect() >= MANY_OBJECTS
+
+
+def test_the_users_frozen_objects_stay_frozen():
+    gc.freeze()
+    load_many()
+    assert gc.get_freeze_count() > MANY_OBJECTS
+
+
+def test_a_collector_that_the_user_turned_off_stays_off():
+    gc.disable()
+    load_many()
+    assert not gc.isenabled()
+
+
+def test_the_sdks_class_for_each_request_does_not_pile_up(nb):
+    nb.run("import gc, pydantic\ngc.set_threshold(100_000)\n%gemini --map range(20) Row {item}")
+    assert (
+        nb.value("[kind.__name__ for kind in pydantic.BaseModel.__subclasses__()]").count("Marshaller") <= 2
+    )
