@@ -37,11 +37,14 @@ RECORDED_AT_ONCE = 32
 class RowRunner:
     """Gets a result for every row of one variant."""
 
-    requests: RowRequests
     answerer: Answerer
     results: RowResults
     survey: RowSurvey
     _failures: int = 0
+
+    @property
+    def requests(self) -> RowRequests:
+        return self.results.requests
 
     @property
     def pack(self) -> int:

@@ -9,7 +9,7 @@ from ..journal.replay import Replay
 from ..steps import Usage, answer_text, open_calls, user_input
 from ..turn.costs import Spend, budget_price
 from ..turn.estimates import Estimator
-from .requests import EntryKind, RowRequests
+from .requests import EntryKind
 from .results import RowResults
 
 LIKELY_OUTPUT = {"minimal": 40, "low": 150, None: 300, "medium": 600, "high": 1500, "xhigh": 3000}
@@ -20,7 +20,6 @@ LIKELY_OUTPUT = {"minimal": 40, "low": 150, None: 300, "medium": 600, "high": 15
 class RowSurvey:
     """What is known of the rows before any is asked."""
 
-    requests: RowRequests
     results: RowResults
     is_plain: bool
     """Whether a row's first request is known beforehand, as `Answerer.is_plain` says."""
@@ -32,9 +31,9 @@ class RowSurvey:
     """The tokens of every tenth row."""
 
     def name_rows(self, estimator: Estimator) -> None:
-        for row in range(self.requests.template.count):
+        for row in range(self.results.requests.template.count):
             try:
-                hash, blocks = self.requests.name(row)
+                hash, blocks = self.results.requests.name(row)
             except InputError as error:
                 self.results.add_row(hash := f"row {row}")
                 self.results.settle_unsendable(hash, error)
@@ -48,7 +47,9 @@ class RowSurvey:
 
         A row whose key is `in_batches` waits for that answer.
         """
-        wanted = [hash for hash in self.results.waiting if self.requests.key_of(hash) not in in_batches]
+        wanted = [
+            hash for hash in self.results.waiting if self.results.requests.key_of(hash) not in in_batches
+        ]
         kinds = self._entry_kinds()
         if replay.as_of is not None and len(kinds) > 1:  # what the cell had comes first, of whichever kind
             self._take_stored(replay, wanted, kinds, replay.as_of)
@@ -58,9 +59,11 @@ class RowSurvey:
     def _take_stored(self, replay: Replay, wanted: list[str], kinds: list[EntryKind], until: float) -> None:
         for kind in kinds:
             hashes = {
-                self.requests.key_of(hash, kind): hash for hash in wanted if hash in self.results.waiting
+                self.results.requests.key_of(hash, kind): hash
+                for hash in wanted
+                if hash in self.results.waiting
             }
-            for stored in replay.find(hashes, self.requests.spec.endpoint.identity):
+            for stored in replay.find(hashes, self.results.requests.spec.endpoint.identity):
                 assert stored.key
                 hash, answer = hashes[stored.key], stored.answer
                 if answer["created"] > until:
@@ -78,9 +81,9 @@ class RowSurvey:
 
     def estimate(self, estimator: Estimator, in_batches: Container[str]) -> tuple[int, float]:
         """The rows that would be sent, and their likely cost. Answered rows say how long an answer is."""
-        spec, known = self.requests.spec, self.replayed
+        spec, known = self.results.requests.spec, self.replayed
         count = sum(
-            hash not in self.stored and self.requests.key_of(hash) not in in_batches
+            hash not in self.stored and self.results.requests.key_of(hash) not in in_batches
             for hash in self.results.waiting
         )
         if not count or spec.endpoint.embedded:
@@ -95,9 +98,9 @@ class RowSurvey:
 
     def input_tokens(self, estimator: Estimator) -> int:
         """Of a typical row."""
-        requests = self.requests
+        requests = self.results.requests
         shared = estimator.input_of(
-            requests.previous, self.requests.spec.settings, [user_input(*requests.shared)]
+            requests.previous, self.results.requests.spec.settings, [user_input(*requests.shared)]
         ).input
         return shared // self.results.tally.pack + sum(self._sizes) // max(1, len(self._sizes))
 
@@ -107,7 +110,7 @@ class RowSurvey:
         return sum(hash not in self.stored for hash in self.results.waiting)
 
     def _entry_kinds(self) -> list[EntryKind]:
-        if self.requests.spec.fresh:
+        if self.results.requests.spec.fresh:
             return []
         if not self.is_plain:
             return ["done"]

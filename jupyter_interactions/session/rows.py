@@ -150,7 +150,7 @@ class TablePlanner:
             Tally(labels, template.written, shared, spec.settings, options.pack or 1)
         )
         results = RowResults(requests, self._fields, state, self._progress, self._progress.tallies[-1])
-        runner = RowRunner(requests, answerer, results, RowSurvey(requests, results, answerer.is_plain))
+        runner = RowRunner(answerer, results, RowSurvey(results, answerer.is_plain))
         if options.tier == "batch":
             _check_batch(runner)
         return runner

@@ -20,7 +20,7 @@ from ..settings import path_of
 from ..steps import Json, clip, digest, text_in
 from ..turn.context import TurnContext
 from ..turn.state import TurnState
-from ..turn.tool import Call, Tool
+from ..turn.tool import MCP_PREFIX, Call, Tool
 from .approval import Approvals
 from .functions import LARGEST_RESULT, bounded, with_blocks
 
@@ -103,7 +103,7 @@ class McpServer:
 
     @property
     def prefix(self) -> str:
-        return re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp_{self.name}_")
+        return re.sub(r"[^A-Za-z0-9_-]", "_", f"{MCP_PREFIX}{self.name}_")
 
 
 class _Session:

@@ -19,8 +19,9 @@ from ..steps import Json, StepDict, digest
 from ..wording import reworded
 from .samples import sample_number
 from .spec import RequestSpec
+from .tool import MCP_PREFIX
 
-_FOLDERS_TOOLS = ("activate_skill", "mcp_")
+_FOLDERS_TOOLS = ("activate_skill", MCP_PREFIX)
 """How the names start of the tools that an agent has only where there are skills or MCP servers."""
 
 

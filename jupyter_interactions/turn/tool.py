@@ -20,6 +20,8 @@ UNATTENDED = (NOBODY_TO_APPROVE, NOBODY_TO_ANSWER)
 """A call with one of these results did nothing, so a replay takes it up again."""
 
 CELL_TOOLS = frozenset({"add_cell", "edit_cell"})
+MCP_PREFIX = "mcp_"
+"""How the name of each MCP server's tool starts."""
 
 OnReplay = Literal["run again", "look-up", "read", "act", "own rule"]
 """What a replay does with a tool's call. A look-up and an act do not run. A read is compared with the earlier one.
