@@ -27,6 +27,7 @@ from ..tools.workspace import Workspace
 from ..tools.writing import WritingTools
 from ..turn.loop import Answerer
 from ..turn.tool import OnReplay, Tool
+from ..views.markdown import for_file
 from .notebook import RunningNotebook
 from .session import Session
 
@@ -95,7 +96,7 @@ class OwnTools:
         page = self.notebook.page
         if self.options.background or self.options.is_variant or self.options.has("map"):
             page = None
-        return CellTools(self.notebook.read, page, self.kernel_tools, self.session.approvals, _safe_markdown)
+        return CellTools(self.notebook.read, page, self.kernel_tools, self.session.approvals, for_file)
 
     @cached_property
     def by_name(self) -> dict[str, Callable[[], Tool]]:
@@ -132,9 +133,3 @@ class OwnTools:
         """Reads the files of the skills that the turn names, and nothing else."""
         reader = ReadingTools(replace(self.workspace, skills_only=True), self.session.approvals)
         return own_tool(reader.read_file, on_replay="read")
-
-
-def _safe_markdown(source: str) -> str:
-    from ..views.markdown import for_file  # late: it loads the Markdown parser
-
-    return for_file(source)

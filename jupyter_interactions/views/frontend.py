@@ -57,7 +57,7 @@ class Frontend:
         return self.kind in ("notebook", "headless")
 
     def view(self, state: TurnState, quiet: bool, saved: list[SavedRecord] | None = None) -> "View":
-        from .turn_views import FinalView, LiveView, TerminalView, View  # late: it loads the Markdown parser
+        from .turn_views import FinalView, LiveView, TerminalView, View  # late: only a turn needs them
 
         if quiet or self.kind == "script":
             return View(state)

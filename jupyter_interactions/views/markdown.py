@@ -4,19 +4,22 @@ Fresh output is trusted and front ends parse Markdown differently, so nothing of
 as it is: HTML becomes text, images become links, and only web and mail links stay links.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from functools import cache
-
-from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline
-from markdown_it.token import Token
-from markdown_it.tree import SyntaxTreeNode
-from mdit_py_plugins.dollarmath import dollarmath_plugin
+from typing import TYPE_CHECKING
 
 from ..masking import mask
 from ..turn.citations import MARK, Citation
 from . import markup
+
+if TYPE_CHECKING:  # the parser loads at its first use, which can be while a request is in flight
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_inline import StateInline
+    from markdown_it.token import Token
+    from markdown_it.tree import SyntaxTreeNode
 
 DEEPEST = 30
 _MATH = re.compile(
@@ -58,6 +61,9 @@ def _math_rule(state: StateInline, silent: bool) -> bool:
 
 @cache
 def _parser(inline: bool = True) -> MarkdownIt:
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.dollarmath import dollarmath_plugin
+
     parser = MarkdownIt("js-default", {"maxNesting": DEEPEST})
     parser.use(dollarmath_plugin, allow_labels=False, allow_blank_lines=False).disable("math_inline")
     parser.inline.ruler.before("escape", "math", _math_rule)
@@ -110,6 +116,8 @@ def footnote(label: str, source: Citation) -> str:
 
 
 def _tree(source: str) -> SyntaxTreeNode:
+    from markdown_it.tree import SyntaxTreeNode
+
     tokens = _parser().parse(source)
     if "|" in source and (mended := _with_bars_escaped(source, tokens)) != source:
         tokens = _parser().parse(mended)

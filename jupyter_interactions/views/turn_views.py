@@ -198,6 +198,7 @@ class LiveView(FinalView):
         if self._widget is None:
             from ipywidgets import HTML
 
+            preload()
             self._widget = HTML(live_html(state))
             self._fill([(widget_bundle(self._widget, ON_ITS_WAY), {})], first=0)
         elif urgent or now >= self._timeline_due:
