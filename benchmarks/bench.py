@@ -117,6 +117,12 @@ def median(count: int, measure: Callable[[int], float]) -> float:
     return statistics.median(map(measure, range(count)))
 
 
+def in_turns(count: int, *measures: Callable[[int], float]) -> list[float]:
+    """The median of each. They take turns, so that a slow spell of the machine slows all of them."""
+    rounds = [[measure(number) for measure in measures] for number in range(count)]
+    return [statistics.median(figures) for figures in zip(*rounds, strict=True)]
+
+
 def cpu_seconds(kernel: Kernel) -> float:
     return sum(kernel.process.cpu_times()[:2])
 

@@ -3,14 +3,41 @@
 import sqlite3
 import statistics
 from contextlib import closing
+from functools import partial
 
-from bench import ASK, LOAD, Bench, cpu_seconds, report, timed
+from bench import ASK, LOAD, Bench, cpu_seconds, in_turns, report, timed
+from harness import Kernel
 
 
 def _run_all(bench: Bench, who: str, folder: object) -> float:
     with bench.kernel(who, folder, warm=False) as kernel:
         cells = [LOAD[who], *(ASK[who].format(prompt=f"turn {n} delay=1") for n in range(20))]
         return sum(timed(kernel, cell, cell=f"c{n}")[0] for n, cell in enumerate(cells))
+
+
+def _empty_cells(bench: Bench) -> float:
+    with bench.kernel(warm=False) as kernel:
+        return sum(timed(kernel, "pass", cell=f"c{n}")[0] for n in range(21))
+
+
+def _with_the_extension(bench: Bench) -> None:
+    """Two kernels run the same notebook of 1,000 cells: one is near its top, and the other near its end."""
+    cells = [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
+    order = {"jupyter_interactions": {"version": 2, "notebook": "long.ipynb", "cells": cells}}
+
+    def turn(kernel: Kernel, first: int, number: int) -> float:
+        id, code, _ = cells[first + number]
+        return timed(kernel, code, cell=id, **order)[0]
+
+    folders = bench.folder(), bench.folder()
+    for state in ("live", "replayed"):
+        with bench.kernel(folder=folders[0]) as top, bench.kernel(folder=folders[1]) as end:
+            for kernel, count in ((end, 900), (top, 10)):
+                for number in range(count):
+                    turn(kernel, 0, number)
+            early, late = in_turns(100, partial(turn, top, 10), partial(turn, end, 900))
+        name = f"A {state} turn, 901 to 1,000, with the extension's order of 1,000 cells"
+        report(name, late, "ms", early * 1.15 if state == "live" else None, turns_11_to_110=early)
 
 
 def _resources(kernel: object) -> list[int]:
@@ -25,7 +52,7 @@ def _resources(kernel: object) -> list[int]:
 def run(bench: Bench) -> None:
     folder = bench.folder()
     live, sent = _run_all(bench, "ours", folder), bench.server()["requests"]
-    again = statistics.median(_run_all(bench, "ours", folder) for _ in range(3))
+    again, empty = in_turns(5, lambda _: _run_all(bench, "ours", folder), lambda _: _empty_cells(bench))
     report("Requests in Restart & Run All of 20 turns", bench.server()["requests"] - sent, "", 0)
     peers = {"chatlas": _run_all(bench, "chatlas", None), "Jupyter_AI": _run_all(bench, "jupyter-ai", None)}
     report(
@@ -35,6 +62,7 @@ def run(bench: Bench) -> None:
         min(peers.values()) / 100,
         our_first_run=live,
         **peers,
+        as_many_empty_cells=empty,
     )
 
     sizes = {}
@@ -67,17 +95,4 @@ def run(bench: Bench) -> None:
                 f"INSERT INTO exchanges SELECT {copy} FROM exchanges, (SELECT 1 FROM exchanges LIMIT 99) LIMIT 99000"
             )
 
-    folder, cells = bench.folder(), [[f"{n:08x}", f"%gemini turn {n}", []] for n in range(1000)]
-    order = {"jupyter_interactions": {"version": 2, "notebook": "long.ipynb", "cells": cells}}
-    for state in ("live", "replayed"):
-        with bench.kernel(folder=folder) as kernel:
-            times = [timed(kernel, code, cell=id, **order)[0] for id, code, _ in cells]
-        name = f"A {state} turn, 951 to 1,000, with the extension's order of 1,000 cells"
-        early = statistics.median(times[10:60])
-        report(
-            name,
-            statistics.median(times[-50:]),
-            "ms",
-            early * 1.15 if state == "live" else None,
-            turns_11_to_60=early,
-        )
+    _with_the_extension(bench)

@@ -1,11 +1,13 @@
 """`--map`, beside chatlas."""
 
 import time
+from functools import partial
 
-from bench import SDK_ALONE, Bench, cpu_seconds, report, timed
+from bench import SDK_ALONE, Bench, cpu_seconds, in_turns, report, timed
 from harness import Kernel
 
 TABLE = "import pandas as pd\nrows = pd.DataFrame({{'text': [f'review {{n}} of {0}' for n in range({0})]}})"
+ASK_ROWS = "%gemini --map rows --fresh {} {{text}} delay=0.5 deltas=1"
 PEAK = "__import__('resource').getrusage(0).ru_maxrss"
 
 
@@ -18,36 +20,47 @@ async def work():
 _ = await asyncio.gather(*(work() for _ in range(128)))"""
 
 
-def _cpu_for_a_row(kernel: Kernel, code: str) -> float:
-    """Milliseconds, from code that asks 1,000 rows."""
+def _seconds(kernel: Kernel, code: str, _: int) -> float:
+    return timed(kernel, code)[0] / 1000
+
+
+def _cpu_for_a_row(kernel: Kernel, code: str, _: int) -> float:
+    """Milliseconds, from code that asks 250 rows."""
     before = cpu_seconds(kernel)
     timed(kernel, code)
-    return cpu_seconds(kernel) - before
+    return (cpu_seconds(kernel) - before) * 1000 / 250
 
 
-def run(bench: Bench) -> None:
+def _beside_others(bench: Bench) -> None:
     with bench.kernel("chatlas") as kernel:
         code = "_ = await chatlas.parallel_chat_text(chat, [f'review {n} delay=0.5 deltas=1' for n in range(500)])"
         theirs = timed(kernel, code)[0] / 1000
-    with bench.kernel(warm=False) as kernel:
-        kernel.run(SDK_ALONE)
-        alone = timed(kernel, THROUGH_SDK.format(500))[0] / 1000
-        sdk_cpu = _cpu_for_a_row(kernel, THROUGH_SDK.format(1000))
+    with bench.kernel() as kernel, bench.kernel(warm=False) as bare:
+        bare.run(SDK_ALONE)
+        kernel.run(TABLE.format(500))
+        single, packed, alone = in_turns(
+            5,
+            partial(_seconds, kernel, ASK_ROWS.format("")),
+            partial(_seconds, kernel, ASK_ROWS.format("--pack 20")),
+            partial(_seconds, bare, THROUGH_SDK.format(500)),
+        )
+        others = {"chatlas": theirs, "the_SDK_alone": alone}
+        report("500 rows at 0.5 s", single, "s", theirs / 5, **others)
+        report("500 rows at 0.5 s --pack 20", packed, "s", theirs / 15, **others)
+        kernel.run(TABLE.format(250))
+        own_cpu, sdk_cpu = in_turns(
+            15,
+            partial(_cpu_for_a_row, kernel, ASK_ROWS.format("")),
+            partial(_cpu_for_a_row, bare, THROUGH_SDK.format(250)),
+        )
+        report("CPU for a row", own_cpu, "ms", sdk_cpu + 2, the_SDK_alone=sdk_cpu)
+
+
+def run(bench: Bench) -> None:
+    _beside_others(bench)
     with bench.kernel() as kernel:
         kernel.run(TABLE.format(500))
-        for flags, factor in (("", 5), ("--pack 20", 15)):
-            taken = timed(kernel, f"%gemini --map rows --fresh {flags} {{text}} delay=0.5 deltas=1")[0] / 1000
-            report(
-                f"500 rows at 0.5 s {flags}".strip(),
-                taken,
-                "s",
-                theirs / factor,
-                chatlas=theirs,
-                the_SDK_alone=alone,
-            )
-        kernel.run(TABLE.format(1000))
-        own_cpu = _cpu_for_a_row(kernel, "%gemini --map rows {text} delay=0.5 deltas=1")
-        report("CPU for a row", own_cpu, "ms", sdk_cpu + 2, the_SDK_alone=sdk_cpu)
+        timed(kernel, ASK_ROWS.format(""))
         kernel.run(TABLE.format(5000))
         before = kernel.process.memory_info().rss
         report(

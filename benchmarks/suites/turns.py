@@ -2,11 +2,15 @@
 
 import statistics
 import time
+from contextlib import ExitStack
+from functools import partial
 
-from bench import ASK, LOAD, SDK_ALONE, Bench, cpu_seconds, median, report, timed, wire_bytes
+from bench import ASK, LOAD, SDK_ALONE, Bench, cpu_seconds, in_turns, report, timed, wire_bytes
+from harness import Kernel
 
 
 def _start(bench: Bench, who: str, pause: float) -> tuple[float, float]:
+    """The time to load, and the time of the first answer."""
     with bench.kernel(who, warm=False) as kernel:
         kernel.run("pass")
         load = timed(kernel, LOAD[who])[0]
@@ -20,37 +24,46 @@ def _first_through_sdk(bench: Bench) -> float:
         return timed(kernel, SDK_ALONE)[0]
 
 
-def _measure(bench: Bench, who: str) -> dict[str, float]:
-    eager = [_start(bench, who, 0) for _ in range(5)]
-    paused = [_start(bench, who, 5) for _ in range(3)]
-    with bench.kernel(who) as kernel:
-        turn = median(15, lambda n: timed(kernel, ASK[who].format(prompt=f"turn {n} deltas=20"))[0])
-    return {
-        "load": statistics.median(load for load, _ in eager + paused),
-        "eager": statistics.median(first for _, first in eager),
-        "both": statistics.median(map(sum, eager)),
-        "paused": statistics.median(first for _, first in paused),
-        "turn": turn,
-    }
+def _first_answers(bench: Bench) -> None:
+    starts = {(who, pause): [] for pause in (0, 5) for who in LOAD}
+    alone = []
+    for number in range(9):
+        for (who, pause), found in starts.items():
+            if not pause or number % 3 == 0:
+                found.append(_start(bench, who, pause))
+        alone.append(_first_through_sdk(bench))
+
+    def medians(pause: float, parts: slice) -> list[float]:
+        return [statistics.median(sum(start[parts]) for start in starts[who, pause]) for who in LOAD]
+
+    load, first, both = slice(0, 1), slice(1, 2), slice(0, 2)
+    sdk = {"the_SDK_alone": statistics.median(alone)}
+    for title, (ours, chatlas, jupyter_ai), most, more in (
+        ("Load", medians(0, load), 50, {}),
+        ("First answer straight after loading", medians(0, first), None, {}),
+        ("Load and first answer together", medians(0, both), medians(0, both)[1] / 1.25, sdk),
+        ("First answer after a 5 s pause", medians(5, first), 150, {}),
+    ):
+        report(title, ours, "ms", most, chatlas=chatlas, Jupyter_AI=jupyter_ai, **more)
+
+
+def _short_turn(bench: Bench) -> None:
+    def turn(kernel: Kernel, code: str, number: int) -> float:
+        return timed(kernel, code.format(prompt=f"turn {number} deltas=20"))[0]
+
+    with ExitStack() as kernels:
+        turns = [partial(turn, kernels.enter_context(bench.kernel(who)), ASK[who]) for who in LOAD]
+        bare = kernels.enter_context(bench.kernel(warm=False))
+        bare.run(SDK_ALONE)
+        turns += [partial(turn, bare, code) for code in ("_ = await send({prompt!r})", "pass")]
+        ours, chatlas, jupyter_ai, alone, empty = in_turns(25, *turns)
+    others = {"chatlas": chatlas, "Jupyter_AI": jupyter_ai, "the_SDK_alone": alone, "an_empty_cell": empty}
+    report("A turn of 20 deltas", ours, "ms", 16, **others)
 
 
 def run(bench: Bench) -> None:
-    ours, chatlas, jupyter_ai = (_measure(bench, who) for who in LOAD)
-    first_alone = median(5, lambda _: _first_through_sdk(bench))
-    with bench.kernel(warm=False) as kernel:
-        kernel.run(SDK_ALONE)
-        alone = median(45, lambda n: timed(kernel, f"_ = await send('turn {n} deltas=20')")[0])
-    for name, title, most in (
-        ("load", "Load", 50),
-        ("eager", "First answer straight after loading", None),
-        ("both", "Load and first answer together", chatlas["both"] / 1.25),
-        ("paused", "First answer after a 5 s pause", 150),
-    ):
-        sdk = {"the_SDK_alone": first_alone} if name == "both" else {}
-        report(title, ours[name], "ms", most, chatlas=chatlas[name], Jupyter_AI=jupyter_ai[name], **sdk)
-    others = {"chatlas": chatlas["turn"], "Jupyter_AI": jupyter_ai["turn"], "the_SDK_alone": alone}
-    report("A turn of 20 deltas", ours["turn"], "ms", 16, **others)
-
+    _first_answers(bench)
+    _short_turn(bench)
     with bench.kernel() as kernel:
         started, slow = time.perf_counter(), kernel.start("%gemini slow delay=0.3 pace=1")
         kernel.until(lambda: "The" in slow.text)
