@@ -40,8 +40,8 @@ def test_a_collector_that_the_user_turned_off_stays_off():
     assert not gc.isenabled()
 
 
-def test_the_sdks_class_for_each_request_does_not_pile_up(nb):
-    nb.run("import gc, pydantic\ngc.set_threshold(100_000)\n%gemini --map range(20) Row {item}")
-    assert (
-        nb.value("[kind.__name__ for kind in pydantic.BaseModel.__subclasses__()]").count("Marshaller") <= 2
-    )
+def test_the_sdks_class_for_each_request_does_not_pile_up(new_kernel):
+    kernel = new_kernel()
+    kernel.run("import gc, pydantic\ngc.set_threshold(100_000)\n%gemini --map range(20) Row {item}")
+    classes = kernel.value("[kind.__name__ for kind in pydantic.BaseModel.__subclasses__()]")
+    assert classes.count("Marshaller") <= 2

@@ -1,6 +1,7 @@
 """A long answer that is drawn in parts reads as it would whole."""
 
 import pytest
+from markdown_it import MarkdownIt
 
 from jupyter_interactions.steps import model_output
 from jupyter_interactions.turn.state import TurnState
@@ -31,9 +32,7 @@ def test_a_long_block_stays_one_block(block, step):
 
 
 def test_a_long_table_is_never_parsed_whole(monkeypatch):
-    sizes, parse = [], markdown.MarkdownIt.parse
-    monkeypatch.setattr(
-        markdown.MarkdownIt, "parse", lambda self, text: sizes.append(len(text)) or parse(self, text)
-    )
+    sizes, parse = [], MarkdownIt.parse
+    monkeypatch.setattr(MarkdownIt, "parse", lambda self, text: sizes.append(len(text)) or parse(self, text))
     drawn(TABLE, 10**6)
     assert max(sizes) < WINDOW + 100 < len(TABLE) / 2
