@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 MANY_OBJECTS = 10_000
+MOST_YOUNG_PASSES = 500
+"""Our passes keep Python from starting its own. So after this many in a row, one looks at all objects."""
 
 
 @contextmanager
@@ -29,7 +31,11 @@ def collect_young_soon() -> None:
     Left alone, it would often grow old first, and then only a pass over all of the kernel's objects would free it.
     """
     if gc.isenabled():
-        asyncio.get_running_loop().call_soon(gc.collect, 0)
+        asyncio.get_running_loop().call_soon(_collect)
+
+
+def _collect() -> None:
+    gc.collect(0 if gc.get_count()[1] < MOST_YOUNG_PASSES else 2)
 
 
 def _treat_all_as_old() -> None:

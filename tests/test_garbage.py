@@ -1,10 +1,12 @@
 """The garbage collector is spared work, and the user's own settings for it are kept."""
 
+import asyncio
 import gc
+import weakref
 
 import pytest
 
-from jupyter_interactions.garbage import MANY_OBJECTS, no_collection
+from jupyter_interactions.garbage import MANY_OBJECTS, MOST_YOUNG_PASSES, collect_young_soon, no_collection
 
 
 @pytest.fixture(autouse=True)
@@ -38,6 +40,23 @@ def test_a_collector_that_the_user_turned_off_stays_off():
     gc.disable()
     load_many()
     assert not gc.isenabled()
+
+
+def test_garbage_that_outlived_a_request_is_freed_in_a_long_run():
+    class Row:
+        pass
+
+    async def requests(count):
+        for _ in range(count):
+            collect_young_soon()
+            await asyncio.sleep(0)
+
+    row = Row()
+    row.itself, watched = row, weakref.ref(row)
+    asyncio.run(requests(1))
+    del row
+    asyncio.run(requests(MOST_YOUNG_PASSES + 2))
+    assert watched() is None
 
 
 def test_the_sdks_class_for_each_request_does_not_pile_up(new_kernel):
