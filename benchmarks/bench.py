@@ -114,7 +114,7 @@ def timed(kernel: Kernel, code: str, **more: object) -> tuple[float, Run]:
 
 
 def median(count: int, measure: Callable[[int], float]) -> float:
-    return statistics.median(map(measure, range(count)))
+    return in_turns(count, measure)[0]
 
 
 def in_turns(count: int, *measures: Callable[[int], float]) -> list[float]:

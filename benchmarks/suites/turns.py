@@ -9,13 +9,14 @@ from bench import ASK, LOAD, SDK_ALONE, Bench, cpu_seconds, in_turns, report, ti
 from harness import Kernel
 
 
-def _start(bench: Bench, who: str, pause: float) -> tuple[float, float]:
-    """The time to load, and the time of the first answer."""
+def _start(bench: Bench, who: str, pause: float) -> dict[str, float]:
+    """The time to load, that of the first answer, and both together."""
     with bench.kernel(who, warm=False) as kernel:
         kernel.run("pass")
         load = timed(kernel, LOAD[who])[0]
         time.sleep(pause)
-        return load, timed(kernel, ASK[who].format(prompt="first"))[0]
+        first = timed(kernel, ASK[who].format(prompt="first"))[0]
+        return {"load": load, "first": first, "both": load + first}
 
 
 def _first_through_sdk(bench: Bench) -> float:
@@ -33,16 +34,16 @@ def _first_answers(bench: Bench) -> None:
                 found.append(_start(bench, who, pause))
         alone.append(_first_through_sdk(bench))
 
-    def medians(pause: float, parts: slice) -> list[float]:
-        return [statistics.median(sum(start[parts]) for start in starts[who, pause]) for who in LOAD]
+    def medians(pause: float, part: str) -> list[float]:
+        return [statistics.median(start[part] for start in starts[who, pause]) for who in LOAD]
 
-    load, first, both = slice(0, 1), slice(1, 2), slice(0, 2)
+    both = medians(0, "both")
     sdk = {"the_SDK_alone": statistics.median(alone)}
     for title, (ours, chatlas, jupyter_ai), most, more in (
-        ("Load", medians(0, load), 50, {}),
-        ("First answer straight after loading", medians(0, first), None, {}),
-        ("Load and first answer together", medians(0, both), medians(0, both)[1] / 1.25, sdk),
-        ("First answer after a 5 s pause", medians(5, first), 150, {}),
+        ("Load", medians(0, "load"), 50, {}),
+        ("First answer straight after loading", medians(0, "first"), None, {}),
+        ("Load and first answer together", both, both[1] / 1.25, sdk),
+        ("First answer after a 5 s pause", medians(5, "first"), 150, {}),
     ):
         report(title, ours, "ms", most, chatlas=chatlas, Jupyter_AI=jupyter_ai, **more)
 

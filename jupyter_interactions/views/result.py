@@ -96,7 +96,7 @@ class Turn:
 
     def save(self, path: str | Path) -> Path:
         """Write the answer as Markdown, with its sources as footnotes and its images in files beside it."""
-        from .documents import save_answer  # late: it loads the Markdown parser
+        from .documents import save_answer  # late: only saving needs it
 
         return save_answer(path, self._answer, self._format)
 

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from functools import cache
 from typing import Any
 
 from ..steps import Json, StepDict, output_blocks
@@ -28,6 +29,7 @@ BYTES_PER_SECOND = 20_000
 """A tail that cannot be cut, such as one long fence, is redrawn less often."""
 
 
+@cache
 def preload() -> None:
     """Pay for the first widget and the first parse ahead of time."""
     import ipywidgets  # noqa: F401
